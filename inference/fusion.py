@@ -1,0 +1,75 @@
+"""From the members' scores to one probability and one result. Training measures exactly this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from inference.bundle import Calibration, Finding, Result
+
+RANK = list(Result)
+NEAR_THE_THRESHOLD = "the score lies between the thresholds"
+DISAGREEMENT = "the networks disagree"
+
+
+def sigmoid(logits: ArrayLike) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(np.asarray(logits, np.float64) / 2)
+
+
+def error_weights(accuracies: ArrayLike) -> np.ndarray:
+    """Das et al.: with d a member's error, k = d^2 / sum(d^2) and w = k^-2 / sum(k^-2), which is d^-4, normalized."""
+    errors = 1 - np.asarray(accuracies, np.float64)
+    weights = (errors == 0).astype(float) if errors.min() == 0 else errors**-4
+    return weights / weights.sum()
+
+
+def fused_logit(member_logits: np.ndarray, weights: ArrayLike) -> np.ndarray:
+    """The weighted mean of the members' probabilities, as a logit. Members are the last axis."""
+    mean = (sigmoid(member_logits) @ np.asarray(weights)).clip(1e-9, 1 - 1e-9)
+    return np.log(mean / (1 - mean))
+
+
+def calibrated(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
+    return sigmoid(calibration.slope * logits + calibration.intercept)
+
+
+@dataclass(frozen=True)
+class Score:
+    finding: Finding
+    probability: float
+    result: Result
+    members: list[float]
+    doubt: str | None
+    """Why the result is indeterminate."""
+
+    @property
+    def statement(self) -> str:
+        words: str = getattr(self.finding.wording, self.result)
+        return f"{words}: {self.doubt}." if self.doubt else words
+
+
+def decide(findings: Sequence[Finding], member_logits: dict[str, np.ndarray]) -> dict[str, Score]:
+    """Every finding's score, from each learned finding's logits."""
+    scores: dict[str, Score] = {}
+    for finding in findings:
+        logits, calibration = member_logits[finding.derived_from or finding.name], finding.calibration
+        probability = float(calibrated(fused_logit(logits, finding.member_weights), calibration))
+        members = calibrated(logits, calibration)
+        result, doubt = _result(probability, calibration), None
+        if result is Result.INDETERMINATE:
+            doubt = NEAR_THE_THRESHOLD
+        elif {Result.NEGATIVE, Result.POSITIVE} <= {_result(member, calibration) for member in members}:
+            result, doubt = Result.INDETERMINATE, DISAGREEMENT
+        if basis := scores.get(finding.derived_from or ""):
+            probability = min(probability, basis.probability)
+            if RANK.index(basis.result) < RANK.index(result):
+                result, doubt = basis.result, basis.doubt
+        scores[finding.name] = Score(finding, probability, result, members.tolist(), doubt)
+    return scores
+
+
+def _result(probability: float, calibration: Calibration) -> Result:
+    if probability >= calibration.positive_from:
+        return Result.POSITIVE
+    return Result.NEGATIVE if probability < calibration.negative_below else Result.INDETERMINATE

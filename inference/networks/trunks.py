@@ -1,0 +1,125 @@
+"""ImageNet networks up to the end of their stride-16 stage, as torchvision defines them.
+
+Layers carry the names of the published weights, so loading is a look-up by name.
+"""
+
+from collections.abc import Callable, Mapping
+
+import keras
+import numpy as np
+from keras import KerasTensor as Tensor
+from keras import layers, ops
+
+Kernel = int | tuple[int, int]
+
+
+def conv(x: Tensor, name: str, filters: int, kernel: Kernel, stride: int = 1, padded: bool = True) -> Tensor:
+    # With a stride, Keras's "same" pads one side more than the other; the published weights expect both alike.
+    if padded and stride > 1 and isinstance(kernel, int) and kernel > 1:
+        x = layers.ZeroPadding2D(kernel // 2)(x)
+    padding = "same" if padded and stride == 1 else "valid"
+    return layers.Conv2D(filters, kernel, stride, padding, use_bias=False, name=name)(x)
+
+
+def norm(x: Tensor, name: str, epsilon: float = 1e-5) -> Tensor:
+    return layers.BatchNormalization(epsilon=epsilon, name=name)(x)
+
+
+def stem(x: Tensor, conv_name: str, norm_name: str) -> Tensor:
+    x = ops.relu(norm(conv(x, conv_name, 64, 7, 2), norm_name))
+    return layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
+
+
+def resnet50(x: Tensor) -> Tensor:
+    x = stem(x, "conv1", "bn1")
+    for stage, (width, blocks) in enumerate([(64, 3), (128, 4), (256, 6)], start=1):
+        for block in range(blocks):
+            name, stride = f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1
+            y = ops.relu(norm(conv(x, f"{name}.conv1", width, 1), f"{name}.bn1"))
+            y = ops.relu(norm(conv(y, f"{name}.conv2", width, 3, stride), f"{name}.bn2"))
+            y = norm(conv(y, f"{name}.conv3", 4 * width, 1), f"{name}.bn3")
+            if block == 0:
+                x = norm(conv(x, f"{name}.downsample.0", 4 * width, 1, stride), f"{name}.downsample.1")
+            x = ops.relu(x + y)
+    return x
+
+
+def densenet201(x: Tensor) -> Tensor:
+    x = stem(x, "features.conv0", "features.norm0")
+    for block, depth in enumerate([6, 12, 48], start=1):
+        for layer in range(1, depth + 1):
+            name = f"features.denseblock{block}.denselayer{layer}"
+            y = conv(ops.relu(norm(x, f"{name}.norm1")), f"{name}.conv1", 128, 1)
+            y = conv(ops.relu(norm(y, f"{name}.norm2")), f"{name}.conv2", 32, 3)
+            x = ops.concatenate([x, y], axis=-1)
+        x = ops.relu(norm(x, f"features.transition{block}.norm"))
+        if block < 3:
+            # Published as convolution, then pooling. Both are linear, and this order costs a quarter.
+            x = conv(layers.AveragePooling2D(2)(x), f"features.transition{block}.conv", x.shape[-1] // 2, 1)
+    return x
+
+
+def inception_v3(x: Tensor) -> Tensor:
+    def unit(x: Tensor, name: str, filters: int, kernel: Kernel = 1, stride: int = 1, padded: bool = True) -> Tensor:
+        return ops.relu(norm(conv(x, f"{name}.conv", filters, kernel, stride, padded), f"{name}.bn", 1e-3))
+
+    def chain(x: Tensor, name: str, *steps: tuple[int, Kernel]) -> Tensor:
+        for index, (filters, kernel) in enumerate(steps, start=1):
+            x = unit(x, f"{name}_{index}", filters, kernel)
+        return x
+
+    def pooled(x: Tensor, name: str, filters: int) -> Tensor:
+        # The padding counts in the average. Pooling after the 1 x 1 convolution is the same, on fewer channels.
+        x = layers.AveragePooling2D(3, 1)(layers.ZeroPadding2D(1)(conv(x, f"{name}.conv", filters, 1)))
+        return ops.relu(norm(x, f"{name}.bn", 1e-3))
+
+    x = unit(unit(x, "Conv2d_1a_3x3", 32, 3, 2, padded=False), "Conv2d_2a_3x3", 32, 3, padded=False)
+    x = layers.MaxPooling2D(3, 2)(unit(x, "Conv2d_2b_3x3", 64, 3))
+    x = layers.MaxPooling2D(3, 2)(unit(unit(x, "Conv2d_3b_1x1", 80), "Conv2d_4a_3x3", 192, 3, padded=False))
+    for name, width in [("Mixed_5b", 32), ("Mixed_5c", 64), ("Mixed_5d", 64)]:
+        branches = [
+            unit(x, f"{name}.branch1x1", 64),
+            chain(x, f"{name}.branch5x5", (48, 1), (64, 5)),
+            chain(x, f"{name}.branch3x3dbl", (64, 1), (96, 3), (96, 3)),
+            pooled(x, f"{name}.branch_pool", width),
+        ]
+        x = ops.concatenate(branches, axis=-1)
+    branches = [
+        unit(x, "Mixed_6a.branch3x3", 384, 3, 2, padded=False),
+        unit(chain(x, "Mixed_6a.branch3x3dbl", (64, 1), (96, 3)), "Mixed_6a.branch3x3dbl_3", 96, 3, 2, padded=False),
+        layers.MaxPooling2D(3, 2)(x),
+    ]
+    x = ops.concatenate(branches, axis=-1)
+    wide, tall = (1, 7), (7, 1)
+    for name, c in [("Mixed_6b", 128), ("Mixed_6c", 160), ("Mixed_6d", 160), ("Mixed_6e", 192)]:
+        branches = [
+            unit(x, f"{name}.branch1x1", 192),
+            chain(x, f"{name}.branch7x7", (c, 1), (c, wide), (192, tall)),
+            chain(x, f"{name}.branch7x7dbl", (c, 1), (c, tall), (c, wide), (c, tall), (192, wide)),
+            pooled(x, f"{name}.branch_pool", 192),
+        ]
+        x = ops.concatenate(branches, axis=-1)
+    return x
+
+
+DEFINITIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "densenet201": densenet201,
+    "inception_v3": inception_v3,
+    "resnet50": resnet50,
+}
+
+
+def trunk(architecture: str, size: int) -> keras.Model:
+    """The network with random weights: normalized RGB in, a grid of features out."""
+    image = keras.Input((size, size, 3))
+    return keras.Model(image, DEFINITIONS[architecture](image), name=architecture)
+
+
+def load_published(network: keras.Model, weights: Mapping[str, np.ndarray]) -> None:
+    """Fill a trunk from tensors named and laid out as PyTorch saves them."""
+    for layer in network.layers:
+        if isinstance(layer, layers.Conv2D):
+            layer.set_weights([weights[f"{layer.name}.weight"].transpose(2, 3, 1, 0)])
+        elif isinstance(layer, layers.BatchNormalization):
+            parts = ("weight", "bias", "running_mean", "running_var")
+            layer.set_weights([weights[f"{layer.name}.{part}"] for part in parts])

@@ -1,0 +1,41 @@
+"""A DICOM image as a viewer shows it."""
+
+import numpy as np
+from pydicom import Dataset
+
+from inference.borders import exposed_area
+from inference.radiograph import Radiograph, Unreadable, shrink
+from inference.reading.decoding import stored_values
+from inference.reading.grayscale import is_inverted, modality_values, windowed
+from inference.reading.masks import hidden_pixels
+
+
+def render(source: Dataset) -> Radiograph:
+    try:
+        return Radiograph(_brightness(source))
+    except Unreadable:
+        raise
+    except Exception as error:  # the libraries' messages can quote the header, so only the kind is passed on
+        raise Unreadable(f"the pixel data cannot be decoded ({type(error).__name__})") from error
+
+
+def _brightness(source: Dataset) -> np.ndarray:
+    stored = stored_values(source)
+    hidden = hidden_pixels(stored, source)
+    stored = shrink(stored)
+    shown = stored if hidden is None else stored[~hidden]
+    if not shown.size:
+        raise Unreadable("the image is blank: every pixel is padding")
+    lowest, highest = int(shown.min()), int(shown.max())
+    index = (stored if hidden is None else np.where(hidden, lowest, stored)).astype(np.intp)
+    index -= lowest
+
+    values = modality_values(np.arange(lowest, highest + 1.0), source)
+    table = windowed(values, source) if source.PhotometricInterpretation.startswith("MONO") else None
+    if table is None or not np.ptp(table):
+        exposed = values[index[exposed_area(index)]]
+        table = ((values - exposed.min()) / (np.ptp(exposed) or 1)).clip(0, 1)
+    pixels = (1 - table if is_inverted(source) else table).astype(np.float32).take(index)
+    if hidden is not None:
+        pixels[hidden] = 0
+    return pixels

@@ -1,0 +1,59 @@
+"""Two ways to run a network behind one interface: TensorFlow on an NVIDIA GPU, OpenVINO everywhere else."""
+
+import ctypes
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import cache
+from typing import Literal, Protocol
+
+import numpy as np
+
+from inference.bundle import Bundle
+from inference.runtimes.compilation import compiled
+
+RuntimeName = Literal["auto", "openvino", "tensorflow"]
+
+
+class Runtime(Protocol):
+    name: str
+    precision: str
+
+    def __call__(self, pictures: np.ndarray) -> dict[str, np.ndarray]:
+        """The network's outputs, by name, for a batch of prepared pictures."""
+
+
+def candidates(bundle: Bundle, name: RuntimeName, many_callers: bool = False) -> Iterator[Runtime]:
+    """The bundle's network in each precision that the runtime offers here, fastest first."""
+    if choose(name) == "tensorflow":
+        from inference.networks.assembly import load_network
+        from inference.runtimes.on_tensorflow import TensorFlowRuntime
+
+        yield TensorFlowRuntime(load_network(bundle))
+    else:
+        from inference.runtimes.on_openvino import OpenVinoRuntime, precisions
+
+        for precision in precisions():
+            yield OpenVinoRuntime(compiled(bundle), precision, many_callers)
+
+
+def choose(name: RuntimeName) -> RuntimeName:
+    if name != "auto":
+        return name
+    return "tensorflow" if _driver_sees_gpu() and _tensorflow_sees_gpu() else "openvino"
+
+
+def _driver_sees_gpu() -> bool:
+    """Asking TensorFlow takes seconds and a gigabyte, so the driver is asked first."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+@cache
+def _tensorflow_sees_gpu() -> bool:
+    ask = "import tensorflow as tf; raise SystemExit(not tf.config.list_physical_devices('GPU'))"
+    return subprocess.run([sys.executable, "-c", ask], capture_output=True).returncode == 0

@@ -1,0 +1,58 @@
+"""Convert a bundle for OpenVINO once, in a throwaway process, so that serving never imports TensorFlow."""
+
+import hashlib
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+
+from inference.architectures import ARCHITECTURES, ModelError
+from inference.bundle import Bundle
+from inference.cache import cache_folder
+
+NETWORKS = Path(__file__).parents[1] / "networks"
+
+
+def _location(bundle: Bundle) -> Path:
+    definitions = b"".join(path.read_bytes() for path in sorted(NETWORKS.glob("*.py")))
+    key = hashlib.sha256(definitions + f"{bundle.digest} {version('openvino')}".encode()).hexdigest()
+    return cache_folder("compiled") / key[:32] / "network.xml"
+
+
+def compiled(bundle: Bundle) -> Path:
+    """The converted network, made now if it is not in the cache."""
+    if not (network := _location(bundle)).exists():
+        _compile_behind_a_progress_bar(bundle, network)
+    return network
+
+
+def _compile_behind_a_progress_bar(bundle: Bundle, network: Path) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("", total=len(bundle.description.members) + 2)
+        for done, step in enumerate(_steps(bundle, network)):
+            progress.update(task, description=step, completed=done)
+            if not console.is_terminal:
+                console.print(step, highlight=False)
+
+
+def _steps(bundle: Bundle, network: Path) -> Iterator[str]:
+    with FileLock(network.parent.with_suffix(".lock")):
+        if network.exists():
+            return
+        for name in bundle.description.members:
+            yield f"Fetching {ARCHITECTURES[name].title}"
+            ARCHITECTURES[name].fetch()
+        yield "Compiling the model for this machine (once, about a minute)"
+        command = [sys.executable, "-P", "-m", "inference.runtimes.convert", bundle.folder, network]
+        converter = subprocess.run(command, capture_output=True, text=True)  # type: ignore[call-overload]
+        if converter.returncode:
+            cause = converter.stderr.strip().rpartition("\n")[2] or f"exit status {converter.returncode}"
+            raise ModelError(f"The model in {bundle.folder} could not be compiled: {cause}")

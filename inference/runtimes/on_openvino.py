@@ -1,0 +1,33 @@
+"""Run a converted network on the CPU."""
+
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+import openvino
+
+
+def precisions() -> list[str]:
+    """What this CPU computes natively, fastest first."""
+    capabilities = openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return ["bf16", "f32"] if "BF16" in capabilities else ["f32"]
+
+
+class OpenVinoRuntime:
+    name = "openvino"
+
+    def __init__(self, network: "Path | openvino.Model", precision: str = "f32", many_callers: bool = False) -> None:
+        """All cores work on one picture, or with `many_callers` each core on another thread's."""
+        self.precision = precision
+        settings: dict[str, object] = {"INFERENCE_PRECISION_HINT": precision, "ENABLE_CPU_PINNING": False}
+        settings |= {"NUM_STREAMS": os.cpu_count()} if many_callers else {"PERFORMANCE_HINT": "LATENCY"}
+        self._network = openvino.Core().compile_model(network, "CPU", settings)
+        self._own = threading.local()
+
+    def __call__(self, pictures: np.ndarray) -> dict[str, np.ndarray]:
+        if not hasattr(self._own, "request"):
+            self._own.request = self._network.create_infer_request()
+        # The graph is fixed at one picture: on a CPU a batch is no faster.
+        results = [self._own.request.infer(picture[None, ..., None]) for picture in pictures]
+        return {port.any_name: np.concatenate([result[port] for result in results]) for port in results[0]}

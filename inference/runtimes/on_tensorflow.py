@@ -1,0 +1,35 @@
+"""Run a Keras network with TensorFlow, or convert it for OpenVINO."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+
+class TensorFlowRuntime:
+    name = "tensorflow"
+    precision = "f32"
+
+    def __init__(self, network: keras.Model) -> None:
+        on_gpu = bool(tf.config.list_physical_devices("GPU"))
+        self._run = tf.function(lambda pictures: network(pictures, training=False), jit_compile=on_gpu)
+
+    def __call__(self, pictures: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: output.numpy() for name, output in self._run(pictures[..., None]).items()}
+
+
+def to_openvino(network: keras.Model) -> Any:
+    import openvino
+
+    names = sorted(network.output)
+
+    @tf.function(input_signature=[tf.TensorSpec((1, *network.input_shape[1:]))])
+    def run(picture: tf.Tensor) -> list[tf.Tensor]:
+        outputs = network(picture, training=False)
+        return [outputs[name] for name in names]
+
+    converted = openvino.convert_model(run.get_concrete_function())
+    for port, name in zip(converted.outputs, names, strict=True):
+        port.get_tensor().set_names({name})
+    return converted
