@@ -1,0 +1,8 @@
+"""The node: receive, screen, analyze, build the results, deliver them, and keep the record."""
+
+NAME = "dicom-node"
+__version__ = "0.1.0"
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message says how."""

@@ -1,0 +1,1 @@
+"""One image's analysis, and the worker processes that run it."""

@@ -1,0 +1,47 @@
+"""What passes between the main process and a worker."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from dicom_node.results.identity import Identity
+from dicom_node.results.instance import Reference
+
+
+@dataclass(frozen=True)
+class Task:
+    job_id: int
+    lease: str
+    file: str
+    crashes: int
+    last_crash: str | None
+    known_fingerprint: str | None
+    """Of the last job for this instance. An image that matches it is a duplicate."""
+    replaces: dict[str, list[Reference]]
+
+
+@dataclass(frozen=True)
+class StoredResult:
+    kind: str
+    reference: Reference
+    file: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    summary: dict[str, Any] | None
+    """None for a duplicate."""
+    identity: Identity | None = None
+    fingerprint: str | None = None
+    model: str | None = None
+    keep_pixels: bool = True
+    results: list[StoredResult] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Setback:
+    """A try that gave no outcome."""
+
+    cause: str
+    counts: bool
+    """Against the image. A full disk does not."""

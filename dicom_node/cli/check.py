@@ -1,0 +1,144 @@
+"""`check`: try everything that the node depends on, and say what to mend."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dicom_node import UserError
+from dicom_node.cli.options import AeTitle, Config, DataDir, Model, Pacs
+from dicom_node.cli.text import show
+
+if TYPE_CHECKING:
+    from dicom_node.config.settings import Destination, Settings
+    from inference.ensemble import Ensemble
+
+OK, WARN, FAIL = "ok", "warn", "FAIL"
+Finding = tuple[str, str]
+
+
+def check(
+    config: Config = None,
+    pacs: Pacs = None,
+    ae_title: AeTitle = None,
+    data_dir: DataDir = None,
+    model: Model = None,
+    send_test: Annotated[
+        bool, typer.Option("--send-test", help="Also store results for the patient DICOM-NODE-TEST in each PACS.")
+    ] = False,
+) -> None:
+    """Check the configuration, the disk, the model and each destination. Exits 1 if anything fails."""
+    from dicom_node import logs
+    from dicom_node.config.loading import load_settings
+
+    logs.configure()
+    settings = load_settings(config, pacs=pacs, ae_title=ae_title, data_dir=data_dir, model=model)
+    failed = False
+    for level, what in _checks(settings, send_test):
+        show(f"{level:5} {what}")
+        failed |= level == FAIL
+    raise typer.Exit(int(failed))
+
+
+def _checks(settings: "Settings", send_test: bool) -> Iterator[Finding]:
+    from dicom_node.network import tls
+    from inference.architectures import ModelError
+    from inference.bundle import Bundle
+    from inference.ensemble import Ensemble
+
+    try:
+        tls.context(settings.tls, settings.tls.listen)
+        yield OK, f"Configuration is valid. Mode: {'shadow, nothing is sent' if settings.shadow else 'live'}."
+    except UserError as error:
+        yield FAIL, str(error)
+    yield from _storage(settings)
+    ensemble = None
+    try:
+        ensemble = Ensemble.load(Bundle.open(settings.model), settings.runtime)
+        yield (
+            OK,
+            f"Model {ensemble.bundle.title} passed its self-test on {ensemble.runtime.name} {ensemble.runtime.precision}.",
+        )
+    except ModelError as error:
+        yield FAIL, str(error)
+    if not settings.pacs:
+        yield WARN, "No PACS is named, so results go nowhere. Add a [[pacs]] block, or use --pacs."
+    for destination in settings.pacs:
+        try:
+            yield from _destination(settings, destination, ensemble if send_test else None)
+        except UserError as error:
+            yield FAIL, str(error)
+
+
+def _storage(settings: "Settings") -> Iterator[Finding]:
+    from dicom_node.store import history
+    from dicom_node.store.database import FILE, Store
+    from dicom_node.store.disk import Room, room
+    from dicom_node.store.spool import Spool
+
+    folder = settings.data_dir.absolute()
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        yield FAIL, f"The data folder {folder} cannot be written. Choose another data_dir."
+        return
+    level = {Room.AMPLE: OK, Room.LOW: WARN, Room.NONE: FAIL}[room(Spool(nearest), settings.limits)]
+    yield level, f"The data folder {folder} has {Spool(nearest).disk()[0] / 2**30:.1f} GiB free."
+    try:
+        if (folder / FILE).exists():
+            with Store(folder).reading() as connection:
+                for (name, state), count in history.backlog(connection).items():
+                    yield WARN, f"{count} results for {name} are {state}; see `dicom-node jobs list --undelivered`."
+    except UserError as error:
+        yield FAIL, str(error)
+
+
+def _destination(settings: "Settings", destination: "Destination", ensemble: "Ensemble | None") -> Iterator[Finding]:
+    from dicom_node.deliver.link import CLASSES, Link, refusal
+
+    address, link = destination.address, Link(settings, destination)
+    try:
+        yield (OK, f"{address} answers C-ECHO.") if link.echo() else (WARN, f"{address} does not answer C-ECHO.")
+        for kind in [*destination.send, *["rejection"] * destination.rejection_notes]:
+            sop_class = next(filter(link.syntax, CLASSES[kind]), None)
+            if sop_class and (syntax := link.syntax(sop_class)):
+                yield OK, f"{address} accepts {sop_class.name} in {syntax.name}."
+            elif kind == "rejection":
+                yield WARN, f"{address} accepts no rejection notes: withdrawn results must be deleted there by hand."
+            else:
+                yield FAIL, refusal(destination, settings.ae_title, kind)
+    finally:
+        link.close()
+    if ensemble:
+        yield from _send_test(settings, destination, ensemble)
+
+
+def _send_test(settings: "Settings", destination: "Destination", ensemble: "Ensemble") -> Iterator[Finding]:
+    import tempfile
+    from pathlib import Path
+
+    from dicom_node.analyze.analysis import analyze
+    from dicom_node.deliver.encoding import prepared
+    from dicom_node.deliver.link import CLASSES, Link, is_stored
+    from dicom_node.results.instance import new_uid
+    from dicom_node.results.pair import build_pair
+    from dicom_node.samples import as_dicom
+    from inference.phantom import phantom
+
+    with tempfile.TemporaryDirectory() as scratch:
+        as_dicom(phantom(1000), "TEST").save_as(path := Path(scratch, "test.dcm"), enforce_file_format=True)
+        analysis = analyze(path, ensemble)
+    assert analysis.identity
+    pair, link = build_pair(analysis, ensemble, new_uid(), {}), Link(settings, destination)
+    try:
+        for kind in destination.send:
+            if (sop_class := next(filter(link.syntax, CLASSES[kind]), None)) and (syntax := link.syntax(sop_class)):
+                pair[kind].SOPClassUID = sop_class
+                status = link.store(prepared(pair[kind], kind, analysis.identity, destination, syntax))
+                if status is not None and is_stored(status):
+                    yield OK, f"{destination.address} stored a test {kind} under the patient DICOM-NODE-TEST."
+                else:
+                    answer = "no answer" if status is None else f"status {status:04X}"
+                    yield FAIL, f"{destination.address} did not store a test {kind}: {answer}. Its own log says why."
+    finally:
+        link.close()

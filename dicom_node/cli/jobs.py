@@ -1,0 +1,232 @@
+"""`jobs` and `purge`: look at the record, and ask for things to be done again. They work while the node runs."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dicom_node import UserError
+from dicom_node.cli.options import Config, DataDir, Json
+from dicom_node.cli.text import show, statements, verdict
+from dicom_node.screen.reasons import Status
+
+if TYPE_CHECKING:
+    from dicom_node.store.database import Store
+
+app = typer.Typer(no_args_is_help=True, help="What happened to each image; retry, resend or retract it.")
+HELP = "A job's number, an accession number, or a SOP Instance UID."
+Job = Annotated[str, typer.Argument(metavar="JOB", help=HELP)]
+Jobs = Annotated[list[str] | None, typer.Argument(metavar="JOB...", help=HELP)]
+SHOWN = 50
+
+
+@contextmanager
+def _store(config: Path | None, data_dir: Path | None) -> Iterator["Store"]:
+    from dicom_node.config.loading import load_settings
+    from dicom_node.store.database import Store
+
+    store = Store(load_settings(config, data_dir=data_dir).data_dir)
+    try:
+        yield store
+    finally:
+        store.close()
+
+
+@app.command("list")
+def list_jobs(
+    accession: Annotated[str | None, typer.Option(help="Only this accession number.")] = None,
+    patient_id: Annotated[str | None, typer.Option(help="Only this patient.")] = None,
+    status: Annotated[Status | None, typer.Option(help="Only this status.")] = None,
+    undelivered: Annotated[bool, typer.Option("--undelivered", help="Only with results pending or refused.")] = False,
+    withdrawn: Annotated[
+        bool, typer.Option("--withdrawn", help="Withdrawn results that a PACS may still hold.")
+    ] = False,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help=f"The last so many. [default: {SHOWN}; all with --json]")
+    ] = None,
+    as_json: Json = False,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """List jobs, oldest first."""
+    from dicom_node.store import history
+    from dicom_node.store.schema import jobs
+
+    wanted = {"accession": accession, "patient_id": patient_id, "status": status}
+    conditions = [jobs.c[column] == value.strip() for column, value in wanted.items() if value is not None]
+    conditions += [jobs.c.id.in_(history.UNDELIVERED)] * undelivered
+    conditions += [jobs.c.id.in_(history.WITHDRAWN_AFTER_SENDING)] * withdrawn
+    last = limit or (None if as_json or withdrawn else SHOWN)
+    count = 0
+    with _store(config, data_dir) as store, store.reading() as connection:
+        for count, job in enumerate(history.find(connection, conditions, last), start=1):
+            if as_json:
+                print(json.dumps(job))
+                continue
+            if count == 1:
+                show(f"{'JOB':>7}  {'RECEIVED':19}  {'ACCESSION':16}  {'RESULTS':10}  OUTCOME")
+            received = job["received_at"][:19].replace("T", " ")
+            show(f"{job['id']:7}  {received}  {job['accession']:16}  {_delivery_state(job):10}  {verdict(job)}")
+            for line in _to_delete(job) if withdrawn else ():
+                show(f"{'':9}{line}")
+    if not as_json and count in (0, last):
+        show(f"These are the last {count}; --limit shows more." if count else "No jobs match.")
+
+
+def _delivery_state(job: dict[str, Any]) -> str:
+    if job["replaced_by"]:
+        return "replaced"
+    states = {delivery["state"] for delivery in job["deliveries"] if delivery["standing"] == "current"}
+    worst = next((state for state in ("refused", "pending", "delivered") if state in states), "-")
+    return "withdrawn" if job["reason_code"] == "withdrawn" else "held" if job["held"] else worst
+
+
+def _to_delete(job: dict[str, Any]) -> Iterator[str]:
+    noted = {
+        one["destination"] for one in job["deliveries"] if one["kind"] == "rejection" and one["state"] == "delivered"
+    }
+    for one in job["deliveries"]:
+        if one["standing"] == "withdrawn" and one["maybe_stored"]:
+            what = "got a rejection note; check that it hides" if one["destination"] in noted else "delete by hand"
+            yield f"{one['destination']}: {what} the {one['kind']}, series {one['series_uid']}"
+
+
+@app.command("show")
+def show_job(job: Job, as_json: Json = False, data_dir: DataDir = None, config: Config = None) -> None:
+    """Show a job's outcome, deliveries and history."""
+    from dicom_node.store import history
+
+    with _store(config, data_dir) as store, store.reading() as connection:
+        rows = history.named(connection, job)
+        for row, summary in zip(rows, history.summaries(connection, rows), strict=True):
+            timeline = history.timeline(connection, row)
+            if as_json:
+                print(json.dumps(summary | {"history": timeline}))
+                continue
+            show(f"Job {row.id}: {verdict(summary)}")
+            facts = {
+                "Accession": row.accession,
+                "Image": row.sop_instance_uid,
+                "Model": row.model,
+                "Not sent": row.held,
+            }
+            lines = [*statements(summary), *(f"{name}: {fact}" for name, fact in facts.items() if fact)]
+            for one in summary["deliveries"]:
+                lines.append(
+                    f"{one['kind'].capitalize()} {one['sop_instance_uid']} to {one['destination']}: {one['state']}"
+                )
+                lines += [f"  {one['error']}"] if one["error"] else []
+            for line in [
+                *lines,
+                *_to_delete(summary),
+                *(f"{at[:23].replace('T', ' ')}  {what}" for at, what in timeline),
+            ]:
+                show(f"  {line}")
+
+
+def _apply(store: "Store", names: list[str], everything: Any, action: Callable[[Any, Any], str]) -> None:
+    """Run an action on each job named, and on each that meets a condition. Exits 1 if it suited none of a name's."""
+    from dicom_node.store import history
+    from dicom_node.store.schema import jobs
+
+    if not names and everything is None:
+        raise UserError("Name a job. `dicom-node jobs list` shows their numbers.")
+    with store.reading() as connection:
+        groups = [[job.id for job in history.named(connection, name)] for name in names]
+        if everything is not None:
+            groups += [
+                [job_id] for job_id in connection.scalars(jobs.select().with_only_columns(jobs.c.id).where(everything))
+            ]
+    complaints = []
+    for group in groups:
+        refusals = []
+        for job_id in group:
+            try:
+                with store.writing() as connection:
+                    done = action(connection, connection.execute(jobs.select().where(jobs.c.id == job_id)).one())
+                show(f"Job {job_id}: {done}")
+            except UserError as refusal:
+                refusals.append(str(refusal))
+        complaints += refusals if len(refusals) == len(group) else []
+    if complaints:
+        raise UserError("\n".join(complaints))
+    if not groups:
+        show("There is nothing to do.")
+
+
+@app.command()
+def retry(
+    names: Jobs = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Every failed job whose image is still kept.")] = False,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Analyze an image again. Its new results name the ones that they replace."""
+    from dicom_node.store import history, requests
+
+    with _store(config, data_dir) as store:
+        _apply(store, names or [], history.RETRYABLE_FAILURES if failed else None, requests.retry)
+
+
+@app.command()
+def resend(
+    names: Jobs = None,
+    refused: Annotated[bool, typer.Option("--refused", help="Every result that a destination refused.")] = False,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Send stored results again, under the same UIDs."""
+    from dicom_node.store import history, requests
+    from dicom_node.store.schema import jobs
+
+    with _store(config, data_dir) as store:
+        everything = jobs.c.id.in_(history.REFUSED) if refused else None
+        _apply(store, names or [], everything, lambda connection, job: requests.resend(connection, job, refused))
+
+
+@app.command()
+def retract(names: Jobs = None, data_dir: DataDir = None, config: Config = None) -> None:
+    """Withdraw a misfiled image: cancel what is queued, and reject what was delivered."""
+    from dicom_node.results.rejection import PATIENT_SAFETY
+    from dicom_node.store.withdrawal import withdraw
+
+    def action(connection: Any, job: Any) -> str:
+        if withdraw(store, connection, job, PATIENT_SAFETY, "on request"):
+            return "withdrawn. A rejection note is queued; `dicom-node jobs list --withdrawn` shows what to check."
+        return "withdrawn."
+
+    with _store(config, data_dir) as store:
+        _apply(store, names or [], None, action)
+
+
+@app.command()
+def move(old: str, new: str, data_dir: DataDir = None, config: Config = None) -> None:
+    """Hand the undelivered results of destination OLD to destination NEW, after a rename."""
+    from dicom_node.store import requests
+
+    with _store(config, data_dir) as store, store.writing() as connection:
+        if not (count := requests.readdress(connection, old, new)):
+            raise UserError(f"No results wait for {old!r}.")
+    show(f"{count} results now wait for {new}.")
+
+
+def purge(
+    patient_id: Annotated[str, typer.Option(help="The patient's ID, as in the images.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Delete one patient's images, results and records from the node. The PACS keeps what it was sent."""
+    from dicom_node.store import retention
+
+    if not patient_id.strip():
+        raise UserError("--patient-id is empty.")
+    with _store(config, data_dir) as store:
+        if not yes:
+            typer.confirm("Delete all of this patient's data, undelivered results included?", abort=True)
+        if not (count := retention.purge(store, patient_id.strip())):
+            raise UserError("No job has that patient ID.")
+    show(f"Deleted {count} jobs and their files.")

@@ -1,0 +1,105 @@
+"""`start` and `init`."""
+
+import signal
+import socket
+import time
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from dicom_node import NAME, UserError, __version__
+from dicom_node.cli.options import AeTitle, Config, DataDir, Model, Pacs
+
+if TYPE_CHECKING:
+    from dicom_node.node import Node
+
+
+def start(
+    config: Config = None,
+    port: Annotated[int | None, Option(help="The DICOM port. [default: 11112]")] = None,
+    ae_title: AeTitle = None,
+    pacs: Pacs = None,
+    sender: Annotated[list[str] | None, Option(metavar="AET@CIDR", help="Who else may send. Repeatable.")] = None,
+    data_dir: DataDir = None,
+    console_port: Annotated[int | None, Option(help="For /healthz, /readyz and /metrics. [default: 8080]")] = None,
+    model: Model = None,
+    shadow: Annotated[bool | None, Option("--shadow/--live", help="Analyze and record, but send nothing.")] = None,
+) -> None:
+    """Run the node until Ctrl-C."""
+    from dicom_node import logs
+    from dicom_node.config.loading import load_settings
+
+    settings = load_settings(
+        config,
+        port=port,
+        ae_title=ae_title,
+        pacs=pacs,
+        senders=sender,
+        data_dir=data_dir,
+        console_port=console_port,
+        model=model,
+        shadow=shadow,
+    )
+    logs.configure(settings.log_format)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, _interrupt)
+    try:
+        from dicom_node.node import running
+
+        with running(settings) as node:
+            print(_banner(node), flush=True)
+            while True:
+                time.sleep(3600)
+    except KeyboardInterrupt:
+        print("Stopped. Unfinished work resumes at the next start.")
+
+
+def _interrupt(*_: object) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):  # a second one must not cut the clean-up short
+        signal.signal(stop, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _banner(node: "Node") -> str:
+    from dicom_node.receive.admission import THIS_MACHINE, senders
+
+    settings, address = node.settings, node.listener.address
+    allowed = senders(settings)
+    destinations = ", ".join(str(pacs.address) for pacs in settings.pacs)
+    if settings.shadow:
+        mode = "SHADOW: images are analyzed and recorded, and nothing is sent"
+    else:
+        mode = f"live: results go to {destinations}" if destinations else "live, but no PACS is named: nothing is sent"
+    rows = {
+        "Listening": f"{address} port {settings.port}{', TLS only' if settings.tls.listen else ''}",
+        "Senders": "this machine only" if allowed is THIS_MACHINE else ", ".join(map(str, allowed)),
+        "Mode": mode,
+        "Model": f"{node.bundle.title} on {node.runtime}, self-test passed",
+        "Data": str(settings.data_dir),
+        "Health": f"http://{settings.console_bind}:{settings.console_port}/readyz",
+    }
+    host = socket.gethostname() if address in ("0.0.0.0", "::") else address
+    lines = [
+        f"{NAME} {__version__} is ready. Research use only.",
+        *(f"  {name:10} {row}" for name, row in rows.items()),
+    ]
+    lines.append(
+        f"In the PACS, add AE title {settings.ae_title}, host {host}, port {settings.port}, and route CR and DX to it."
+    )
+    if not destinations:
+        lines.append("To admit the PACS and send it results, start with  --pacs AET@HOST:PORT")
+    return "\n".join([*lines, "Ctrl-C stops the node."])
+
+
+def init(
+    config: Annotated[Path, Option(metavar="FILE", help="Where to write it.")] = Path("dicom-node.toml"),
+) -> None:
+    """Write a commented dicom-node.toml, with shadow mode on."""
+    try:
+        with config.open("xb") as file:
+            file.write(resources.files("dicom_node.config").joinpath("template.toml").read_bytes())
+    except FileExistsError:
+        raise UserError(f"{config} exists already. Edit it, or move it away first.") from None
+    print(f"Wrote {config}, with shadow mode on. Name your PACS in it, then run `{NAME} check` and `{NAME} start`.")

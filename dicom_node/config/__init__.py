@@ -1,0 +1,1 @@
+"""Settings, and how flags, variables and the file make them."""

@@ -1,0 +1,175 @@
+"""Every setting, with its default and its meaning. The configuration reference is made from these."""
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import platformdirs
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath, model_validator
+
+from dicom_node import NAME
+
+MIB = 2**20
+
+
+def _text(pattern: str, expected: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value.strip()):
+            raise ValueError(f"{value!r} is not {expected}")
+        return value.strip()
+
+    return AfterValidator(check)
+
+
+AeTitle = Annotated[str, _text(r"[ -\[\]-~]{1,16}", "an AE title: 1 to 16 ASCII characters, no backslash")]
+SeriesDescription = Annotated[str, _text(r"[ -\[\]-~]{1,64}", "1 to 64 ASCII characters without a backslash")]
+Host = Annotated[str, _text(r"[\w.:%-]{1,253}", "a host name or an IP address")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+SeriesNumber = Annotated[int, Field(ge=1, le=99_999_999)]
+Folder = Annotated[Path, AfterValidator(Path.expanduser)]
+TransferSyntax = Literal["explicit", "implicit", "rle", "jpeg-lossless", "jpeg-ls", "jpeg-2000"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Sender(Section):
+    ae_title: AeTitle
+    hosts: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        title, _, hosts = value.strip().rpartition("@")
+        if not title or not re.fullmatch(r"[\w.:/-]+", hosts):
+            raise ValueError(f"{value!r} is not of the form AET@10.0.4.0/24, AET@10.0.4.7 or AET@host")
+        if re.search(r"[/:]", hosts) or re.fullmatch(r"[\d.]+", hosts):
+            ipaddress.ip_network(hosts, strict=False)
+        return {"ae_title": title, "hosts": hosts}
+
+    def __str__(self) -> str:
+        return f"{self.ae_title}@{self.hosts}"
+
+
+class Address(Section):
+    ae_title: AeTitle
+    host: Host
+    port: Port
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if not (parts := re.fullmatch(r"(.+)@\[?(.+?)]?:(\d+)", value.strip())):
+            raise ValueError(f"{value!r} is not of the form AET@HOST:PORT, such as PACS@10.0.4.7:104")
+        return dict(zip(("ae_title", "host", "port"), parts.groups(), strict=True))
+
+    def __str__(self) -> str:
+        return f"{self.ae_title}@{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+
+class Destination(Section):
+    address: Address = Field(description="`AET@HOST:PORT`. That AE title may also send from that host.")
+    name: str = Field("", description="Names this destination's queue. By default its AE title.")
+    send: list[Literal["capture", "report"]] = Field(["capture", "report"], description="Which objects it gets.")
+    transfer_syntax: TransferSyntax = Field(
+        "explicit",
+        description="`explicit`, `implicit`, or for the capture the lossless `rle`, `jpeg-lossless`, `jpeg-ls` or "
+        "`jpeg-2000`. If it is refused, an uncompressed one is used.",
+    )
+    capture_series_number: SeriesNumber | None = Field(None, description="In place of 9901.")
+    capture_series_description: SeriesDescription | None = Field(None, description="In place of `AI chest capture`.")
+    report_series_number: SeriesNumber | None = Field(None, description="In place of 9902.")
+    report_series_description: SeriesDescription | None = Field(None, description="In place of `AI chest report`.")
+    rejection_notes: bool = Field(True, description="Send a rejection note when delivered results are withdrawn.")
+    tls: bool = Field(False, description="Connect with TLS, checking its certificate and presenting ours.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _parse(cls, value: Any) -> Any:
+        return {"address": value} if isinstance(value, str) else value
+
+
+class Tls(Section):
+    certificate: FilePath | None = Field(None, description="The node's certificate chain, PEM.")
+    key: FilePath | None = Field(None, description="Its private key, PEM, without a passphrase.")
+    authorities: FilePath | None = Field(None, description="The authorities that sign the peers' certificates, PEM.")
+    listen: bool = Field(False, description="Accept only TLS, and only from senders with a signed certificate.")
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("certificate and key go together: set both")
+        if self.listen and not (self.certificate and self.authorities):
+            raise ValueError("listen = true needs certificate, key and authorities")
+        return self
+
+
+class Limits(Section):
+    object_mb: int = Field(512, ge=1, description="A larger object is refused.")
+    associations: int = Field(64, ge=1, le=128, description="Open at once. A further one is told to try again.")
+    idle_seconds: float = Field(60, gt=0, description="A peer that sends nothing for this long is dropped.")
+    connect_seconds: float = Field(10, gt=0, description="To connect, and to ask for or answer an association.")
+    analysis_seconds: float = Field(60, gt=0, description="A worker that takes longer over one image is replaced.")
+    retry_seconds: float = Field(60, gt=0, description="The longest pause between tries at a delivery.")
+    min_free_mb: int | None = Field(
+        None,
+        ge=0,
+        description="With less free disk, images are refused. By default 1,024, or 5 % of a smaller disk. "
+        "The log warns from three times as much.",
+    )
+
+
+class Retention(Section):
+    delivered_days: float = Field(7, ge=0, description="Pixels are deleted this long after the last delivery.")
+    undelivered_days: float = Field(90, ge=0, description="The same for failed images, and results that were held.")
+    record_days: float = Field(365, ge=0, description="A job's record is deleted after this long.")
+
+
+class Settings(Section):
+    ae_title: AeTitle = Field("DICOM_NODE", description="The node's own AE title.")
+    port: Port = Field(11112, description="The DICOM port.")
+    bind: Host | None = Field(
+        None, description="The address to listen on. By default, loopback unless a peer is remote."
+    )
+    pacs: list[Destination] = Field([], description="Where results go.")
+    senders: list[Sender] = Field([], description="Who else may send: `AET@CIDR` or `AET@host`. `*` is any AE title.")
+    shadow: bool = Field(False, description="Analyze and record, but send nothing.")
+    max_study_age_days: int | None = Field(None, ge=0, description="Results for an older study are not sent.")
+    data_dir: Folder = Field(
+        default_factory=lambda: platformdirs.user_data_path(NAME, False),
+        description="The database and the spool. By default the platform's folder for user data.",
+    )
+    model: Folder | None = Field(None, description="A model bundle's folder, in place of the default model.")
+    runtime: Literal["auto", "openvino", "tensorflow"] = Field(
+        "auto", description="`tensorflow`, `openvino`, or `auto`: the first if it sees a GPU, else the second."
+    )
+    workers: int = Field(1, ge=1, le=32, description="Processes that analyze. Each holds its own copy of the model.")
+    console_port: Port = Field(8080, description="Serves `/healthz`, `/readyz` and `/metrics`.")
+    console_bind: Host = Field("127.0.0.1", description="The address of that port.")
+    log_format: Literal["plain", "json"] = Field("plain", description="`plain` or `json`, to standard error.")
+    tls: Tls = Tls()
+    limits: Limits = Limits()
+    retention: Retention = Retention()
+
+    @property
+    def destinations(self) -> dict[str, Destination]:
+        """By queue name. A name that is the AE title alone lets the queue follow a PACS to a new address."""
+        titles = [pacs.address.ae_title for pacs in self.pacs]
+        return {
+            pacs.name or (title if titles.count(title) == 1 else str(pacs.address)): pacs
+            for pacs, title in zip(self.pacs, titles, strict=True)
+        }
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len(self.destinations) < len(self.pacs):
+            raise ValueError("pacs: two destinations have the same name or address; remove or rename one")
+        if self.port == self.console_port:
+            raise ValueError("port and console_port are the same; change one")
+        return self

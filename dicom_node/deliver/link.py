@@ -1,0 +1,109 @@
+"""An association with one destination, and what its answers mean."""
+
+import ssl
+import time
+
+from pydicom import Dataset, uid
+from pynetdicom import build_context
+from pynetdicom.sop_class import Verification
+
+from dicom_node import UserError
+from dicom_node.config.settings import Destination, Settings
+from dicom_node.deliver.encoding import syntaxes_for
+from dicom_node.network import tls, transport
+
+REPORT_CLASSES = [uid.Comprehensive3DSRStorage, uid.ComprehensiveSRStorage, uid.EnhancedSRStorage]
+CLASSES = {
+    "capture": [uid.SecondaryCaptureImageStorage],
+    "report": REPORT_CLASSES,
+    "rejection": [uid.KeyObjectSelectionDocumentStorage],
+}
+DUPLICATE_INSTANCE = 0x0111
+WARNINGS = {0x0001, 0x0107, 0x0116}
+# PS3.4 B.2.3 and PS3.7 C. Everything else, A7xx and "processing failure" among it, is worth another try.
+PERMANENT = {0x0117, 0x0122, 0x0124, 0x0211}
+
+
+class Unreachable(UserError):
+    """No association. Nothing was sent."""
+
+
+def is_stored(status: int) -> bool:
+    return status in (0, DUPLICATE_INSTANCE) or status in WARNINGS or status >> 12 == 0xB
+
+
+def is_permanent(status: int) -> bool:
+    return status in PERMANENT or status >> 8 == 0xA9 or status >> 12 == 0xC
+
+
+def refusal(destination: Destination, ae_title: str, kind: str, how: str = "") -> str:
+    """What happened, and what to do."""
+    classes = " and ".join(sop_class.name.removesuffix(" Storage") for sop_class in CLASSES[kind])
+    happened = f"{destination.address} refused {classes}{how}."
+    if kind == "rejection":
+        return f"{happened} Delete the withdrawn results there by hand."
+    other = "report" if kind == "capture" else "capture"
+    return (
+        f"{happened} Enable {'one of them' if len(CLASSES[kind]) > 1 else 'it'} for {ae_title} on the PACS and run "
+        f'`dicom-node jobs resend --refused`, or set  send = ["{other}"]  for this destination.'
+    )
+
+
+class Link:
+    def __init__(self, settings: Settings, destination: Destination) -> None:
+        self._destination = destination
+        address = destination.address
+        # One syntax to a context, so that the choice among those accepted is ours.
+        contexts = [build_context(Verification)] + [
+            build_context(sop_class, syntax)
+            for classes in CLASSES.values()
+            for sop_class in classes
+            for syntax in syntaxes_for(sop_class, destination)
+        ]
+        secure = tls.context(settings.tls, listening=False) if destination.tls else None
+        try:
+            peer = (address.host, address.port)
+            self._association = transport.associate(
+                settings.ae_title, address.ae_title, peer, contexts, settings.limits, secure
+            )
+        except ssl.SSLError as error:
+            raise Unreachable(f"No TLS session with {address}: {error}. Check both sides' certificates.") from error
+        except (OSError, UnicodeError) as error:
+            raise Unreachable(f"{address} cannot be reached: {error}. Check the address, and that it is up.") from error
+        answer = self._association.acceptor.primitive
+        if answer and self._association.is_rejected:
+            remedy = f"Add {settings.ae_title} to it as a known node, and check its AE title."
+            raise Unreachable(
+                f"{address} rejected the association: {answer.reason_str}. {remedy if answer.result == 1 else ''}".strip()
+            )
+        if not answer:
+            raise Unreachable(f"{address} gave no DICOM answer. Check the port, and whether it expects TLS.")
+        self._accepted = {(one.abstract_syntax, one.transfer_syntax[0]) for one in self._association.accepted_contexts}
+        self._messages = 0
+        self.opened = self.used = time.monotonic()
+
+    @property
+    def is_open(self) -> bool:
+        return self._association.is_established
+
+    def syntax(self, sop_class: str) -> uid.UID | None:
+        """The best one accepted for the class, or None if the class was refused."""
+        return next(
+            (one for one in syntaxes_for(sop_class, self._destination) if (sop_class, one) in self._accepted), None
+        )
+
+    def echo(self) -> bool:
+        offered = any(sop_class == Verification for sop_class, _ in self._accepted)
+        return offered and self._association.send_c_echo().get("Status") == 0
+
+    def store(self, result: Dataset) -> int | None:
+        """The status, or None if none came."""
+        if not self.is_open:
+            return None
+        self._messages += 1
+        status: int | None = self._association.send_c_store(result, self._messages % 2**16).get("Status")
+        self.used = time.monotonic()
+        return status
+
+    def close(self) -> None:
+        self._association.release()

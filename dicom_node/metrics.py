@@ -1,0 +1,37 @@
+"""Prometheus metrics. No label holds anything from a header."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from dicom_node.store import history
+from dicom_node.store.database import Store
+
+registry = CollectorRegistry()
+objects = Counter("dicom_node_objects", "Objects dealt with", ["status", "reason"], registry=registry)
+refusals = Counter("dicom_node_refusals", "Associations and objects refused", ["cause"], registry=registry)
+stage_seconds = Histogram(
+    "dicom_node_stage_seconds",
+    "Time that one object spends in a stage",
+    ["stage"],
+    buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60),
+    registry=registry,
+)
+
+
+class Backlog(Collector):
+    def __init__(self, store: Store, destinations: list[str]) -> None:
+        self._store, self._destinations = store, destinations
+
+    def collect(self) -> Iterator[Metric]:
+        with self._store.reading() as connection:
+            queued, backlog = history.queued(connection), history.backlog(connection)
+        yield GaugeMetricFamily("dicom_node_queued_jobs", "Images that await analysis", queued)
+        yield GaugeMetricFamily("dicom_node_disk_free_bytes", "Free space for the spool", self._store.spool.disk()[0])
+        waiting = GaugeMetricFamily("dicom_node_undelivered", "Results not delivered", labels=["destination", "state"])
+        none = {(name, state): 0 for name in self._destinations for state in ("pending", "refused")}
+        for labels, count in (none | backlog).items():
+            waiting.add_metric(labels, count)
+        yield waiting

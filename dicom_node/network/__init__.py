@@ -1,0 +1,1 @@
+"""What receiving and delivering share: DICOM associations and TLS."""

@@ -1,0 +1,135 @@
+"""The running node: the stages, wired together and started in order."""
+
+import gc
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from dicom_node import UserError, metrics
+from dicom_node.analyze.supervisor import Supervisor
+from dicom_node.config.settings import Settings
+from dicom_node.deliver.courier import Courier
+from dicom_node.network import tls
+from dicom_node.probes import probe_server
+from dicom_node.receive.intake import Intake
+from dicom_node.receive.listener import Listener
+from dicom_node.service import Service
+from dicom_node.store import history, jobs
+from dicom_node.store.database import Store
+from dicom_node.store.disk import Room, room
+from dicom_node.store.housekeeper import Housekeeper
+from inference.bundle import Bundle
+
+log = logging.getLogger(__name__)
+Bound = TypeVar("Bound")
+GRACE_SECONDS = 5
+
+
+class Node:
+    def __init__(self, settings: Settings, stack: ExitStack) -> None:
+        self.settings = settings
+        self.bundle = Bundle.open(settings.model)
+        if any(pacs.tls for pacs in settings.pacs):
+            tls.context(settings.tls, listening=False)
+        self.store = store = stack.enter_context(_own_store(settings))
+        self._supervisors: list[Supervisor] = []
+        couriers = [] if settings.shadow else [Courier(store, settings, name) for name in settings.destinations]
+        housekeeper = Housekeeper(store, settings)
+
+        intake = Intake(store, settings, lambda: _wake(self._supervisors), lambda: _wake(couriers))
+        self.listener = _bound("port", settings.port, lambda: Listener(settings, intake))
+        stack.callback(self.listener.finish)
+        probes = _bound(
+            "console-port",
+            settings.console_port,
+            lambda: probe_server(settings.console_bind, settings.console_port, self.unready),
+        )
+        stack.enter_context(probes)
+        metrics.registry.register(backlog := metrics.Backlog(store, list(settings.destinations)))
+        stack.callback(metrics.registry.unregister, backlog)
+        threading.Thread(target=probes.serve_forever, args=(0.2,), daemon=True).start()
+        stack.callback(probes.shutdown)
+
+        for _ in range(settings.workers):
+            self._supervisors.append(Supervisor(store, settings, self.bundle, lambda: _wake(couriers)))
+            stack.callback(self._supervisors[-1].kill_worker)
+            self._supervisors[-1].wait_until_ready()
+        self.runtime = self._supervisors[0].runtime
+        self._warn_of_stranded_results()
+        gc.freeze()
+
+        services = [self.listener, *self._supervisors, *couriers, housekeeper]
+        stack.callback(_stop, services)
+        for service in services:
+            service.start()
+
+    def unready(self) -> str | None:
+        if not (self.listener.is_alive() and any(supervisor.runtime for supervisor in self._supervisors)):
+            return "the model is loading"
+        return "the disk is nearly full" if room(self.store.spool, self.settings.limits) is Room.NONE else None
+
+    def _warn_of_stranded_results(self) -> None:
+        with self.store.reading() as connection:
+            for (name, _), count in history.backlog(connection).items():
+                if name not in self.settings.destinations:
+                    log.warning(
+                        "%d results wait for %r, which is not a destination any more. "
+                        "Configure it again, or run `dicom-node jobs move`.", count, name
+                    )  # fmt: skip
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[Node]:
+    """A node that is ready when the block begins, and has stopped when it ends."""
+    with ExitStack() as stack:
+        yield Node(settings, stack)
+
+
+@contextmanager
+def _own_store(settings: Settings) -> Iterator[Store]:
+    folder = settings.data_dir
+    lock = FileLock(folder / "node.lock", timeout=0, mode=0o600)
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise UserError(f"Another node is using {folder}. Stop it, or give this one its own --data-dir.") from None
+    except OSError as error:
+        raise UserError(
+            f"The data folder {folder} cannot be used: {error.strerror}. Choose another --data-dir."
+        ) from None
+    try:
+        store = Store(folder, create=True)
+        store.spool.prepare()
+        jobs.release_all(store)
+        yield store
+        store.close()
+    finally:
+        lock.release()
+
+
+def _bound(flag: str, port: int, bind: Callable[[], Bound]) -> Bound:
+    try:
+        return bind()
+    except OSError as error:
+        raise UserError(f"Port {port} cannot be opened: {error.strerror}. Choose another with --{flag}.") from None
+
+
+def _wake(services: Sequence[Service]) -> None:
+    for service in services:
+        service.wake()
+
+
+def _stop(services: Sequence[Service]) -> None:
+    """Work in hand gets a moment to finish. What does not is still in the database at the next start."""
+    deadline = time.monotonic() + GRACE_SECONDS
+    for service in services:
+        service.stop()
+    for service in services:
+        if service.is_alive():
+            service.join(max(0, deadline - time.monotonic()))

@@ -1,0 +1,1 @@
+"""From a connection to a stored image with a job."""

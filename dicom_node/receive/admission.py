@@ -1,0 +1,54 @@
+"""Who may send: an AE title from a range of addresses."""
+
+import contextlib
+import ipaddress
+import socket
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+
+from dicom_node.config.settings import Sender, Settings
+
+ANY_TITLE = "*"
+THIS_MACHINE = [Sender(ae_title=ANY_TITLE, hosts="127.0.0.0/8"), Sender(ae_title=ANY_TITLE, hosts="::1")]
+
+
+def senders(settings: Settings) -> list[Sender]:
+    named = [Sender(ae_title=pacs.address.ae_title, hosts=pacs.address.host) for pacs in settings.pacs]
+    return [*named, *settings.senders] or THIS_MACHINE
+
+
+def admits(allowed: list[Sender], ae_title: str, address: IPv4Address | IPv6Address) -> bool:
+    titled = (sender for sender in allowed if sender.ae_title in (ANY_TITLE, ae_title))
+    return any(address in network for sender in titled for network in _networks(sender.hosts))
+
+
+def listening_address(settings: Settings) -> str:
+    if settings.bind:
+        return settings.bind
+    if (allowed := senders(settings)) is THIS_MACHINE:
+        return "127.0.0.1"
+    hosts = [sender.hosts for sender in allowed]
+    # A name is taken to be remote: what it resolves to can change while the node runs.
+    local = all(host == "localhost" or (_is_literal(host) and _networks(host)[0].is_loopback) for host in hosts)
+    ipv6 = [":" in host for host in hosts]
+    if local and len(set(ipv6)) == 1:
+        return "::1" if ipv6[0] else "127.0.0.1"
+    return "::" if any(ipv6) else "0.0.0.0"
+
+
+def peer_address(connection: socket.socket) -> IPv4Address | IPv6Address:
+    address = ipaddress.ip_address(connection.getpeername()[0])
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _is_literal(hosts: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(ipaddress.ip_network(hosts, strict=False))
+    return False
+
+
+def _networks(hosts: str) -> list[IPv4Network | IPv6Network]:
+    if _is_literal(hosts):
+        return [ipaddress.ip_network(hosts, strict=False)]
+    with contextlib.suppress(OSError, UnicodeError):
+        return [ipaddress.ip_network(found[4][0]) for found in socket.getaddrinfo(hosts, None, type=socket.SOCK_STREAM)]
+    return []

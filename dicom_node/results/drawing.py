@@ -1,0 +1,165 @@
+"""The capture's picture: the radiograph above a panel that can be read at half a screen."""
+
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from dicom_node.analyze.analysis import Analysis
+from dicom_node.results.instance import DISCLAIMER
+from inference.bundle import Result
+from inference.ensemble import Prediction
+
+WIDTH, MAX_PICTURE_HEIGHT, MARGIN = 1024, 1024, 28
+LARGE, MEDIUM, SMALL = 36, 25, 22
+Colour = tuple[int, int, int]
+PANEL, WHITE, GREY, HEAT, NOT_ANALYZED = (18, 21, 26), (238, 240, 243), (172, 179, 189), (255, 140, 30), (205, 160, 255)
+# No green for a negative: it is no all-clear.
+RESULT_COLOURS = {Result.POSITIVE: HEAT, Result.INDETERMINATE: (250, 225, 100), Result.NEGATIVE: (140, 195, 255)}
+OUTLINE_AT = 0.6  # of the map's peak
+
+
+class Line(NamedTuple):
+    text: str
+    size: int = SMALL
+    colour: Colour = GREY
+    right: str = ""
+    space_above: int = 0
+
+
+def draw(analysis: Analysis, model: str) -> np.ndarray:
+    """RGB bytes."""
+    panel = _panel(tuple(_lines(analysis, model)))
+    picture = _picture(analysis)
+    height = max(len(picture), 0 if analysis.radiograph else 1000 - len(panel))
+    canvas = np.zeros((height + len(panel), WIDTH, 3), np.uint8)
+    left = (WIDTH - picture.shape[1]) // 2
+    canvas[: len(picture), left : left + picture.shape[1]] = picture
+    canvas[height:] = panel
+    if not analysis.radiograph:
+        _write(canvas, "No picture is shown", MARGIN, height // 2, LARGE, GREY)
+    return canvas
+
+
+def _lines(analysis: Analysis, model: str) -> list[Line]:
+    lines = []
+    if analysis.unscored:
+        reason = str(analysis.unscored)
+        lines += [
+            Line("NOT ANALYZED", LARGE, NOT_ANALYZED),
+            Line(f"{reason[0].upper()}{reason[1:]}.", MEDIUM, WHITE),
+            Line("This is not a negative result.", MEDIUM, WHITE),
+        ]
+    if prediction := analysis.prediction:
+        for name, score in prediction.scores.items():
+            finding, derived = score.finding, bool(score.finding.derived_from)
+            number = f"{'score' if derived else 'probability'} {min(max(score.probability, 0.01), 0.99):.2f}"
+            heading = f"{finding.title}: {score.result.upper()}"
+            lines.append(Line(heading, MEDIUM if derived else LARGE, RESULT_COLOURS[score.result], number, 14))
+            if not derived:
+                lines.append(Line(score.statement, MEDIUM, WHITE))
+            for measure, value in prediction.measures.items():
+                if measure.finding == name:
+                    lines.append(Line(f"{measure.title}: {value:.1f} of {measure.maximum}", MEDIUM, WHITE))
+            if finding.wording.caveat:
+                lines.append(Line(finding.wording.caveat))
+        lines += [Line(note, SMALL, WHITE) for note in analysis.notes]
+    return [*lines, Line(DISCLAIMER, SMALL, WHITE, model[:44], 16)]
+
+
+def _picture(analysis: Analysis) -> np.ndarray:
+    if not analysis.radiograph:
+        return np.zeros((0, 0, 3), np.uint8)
+    gray = cv2.convertScaleAbs(analysis.radiograph.pixels, alpha=255)
+    if analysis.prediction:
+        gray = analysis.prediction.pose.undo(gray, white=255)
+    scale = min(WIDTH / gray.shape[1], MAX_PICTURE_HEIGHT / gray.shape[0])
+    size = [max(1, round(side * scale)) for side in gray.shape[::-1]]
+    gray = cv2.resize(gray, size, interpolation=cv2.INTER_AREA if scale < 0.8 else cv2.INTER_LINEAR)
+    picture = cv2.cvtColor(gray, cv2.COLOR_GRAY2RGB)
+    if analysis.prediction:
+        _overlay_heat(picture, analysis.prediction)
+    return picture
+
+
+def _overlay_heat(picture: np.ndarray, prediction: Prediction) -> None:
+    """A tint that grows with the map, inside an outline. The lung stays readable through it."""
+    if prediction.heat is None:
+        return
+    region, (rows, columns) = prediction.region, picture.shape[:2]
+    area = picture[
+        round(region.top * rows) : round(region.bottom * rows),
+        round(region.left * columns) : round(region.right * columns),
+    ]
+    coarse = cv2.resize(prediction.heat, None, fx=8, fy=8, interpolation=cv2.INTER_CUBIC)
+    coarse = cv2.convertScaleAbs(coarse.clip(0), alpha=255 / max(float(coarse.max()), 1e-9))
+    heat = cv2.resize(coarse, area.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+    strength = ((np.arange(256) / 255 - 0.4) / 0.6).clip(0, 1)[:, None, None]
+    # Taking blue and some green away tints bright lung, which adding orange would only saturate.
+    gains = (255 - strength * np.array([0, 50, 125])).astype(np.uint8)
+    area[:] = cv2.multiply(area, cv2.LUT(cv2.cvtColor(heat, cv2.COLOR_GRAY2RGB), gains), scale=1 / 255)
+    outlines, _ = cv2.findContours(
+        cv2.inRange(heat, np.array(255 * OUTLINE_AT), np.array(255.0)), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    offset = (round(region.left * columns), round(region.top * rows))
+    cv2.drawContours(picture, outlines, -1, HEAT, 2, offset=offset)
+
+
+def _panel(lines: tuple[Line, ...]) -> np.ndarray:
+    rows = [
+        line._replace(text=part, right="" if index else line.right, space_above=0 if index else line.space_above)
+        for line in lines
+        for index, part in enumerate(
+            _wrapped(line.text, line.size, WIDTH - 2 * MARGIN - _width(f"{line.right}", line.size))
+        )
+    ]
+    rows[0] = rows[0]._replace(space_above=0)
+    panel = np.empty((sum(row.space_above + _height(row.size) for row in rows) + 36, WIDTH, 3), np.uint8)
+    panel[:] = np.tile(np.array(PANEL, np.uint8), (WIDTH, 1))
+    top = 18
+    for row in rows:
+        top += row.space_above
+        _write(panel, row.text, MARGIN, top, row.size, row.colour)
+        if row.right:
+            _write(panel, row.right, WIDTH - MARGIN - _width(row.right, row.size), top, row.size, row.colour)
+        top += _height(row.size)
+    return panel
+
+
+def _height(size: int) -> int:
+    return round(size * 1.3)
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+# Setting type takes milliseconds a line, and captures share nearly all their lines.
+@lru_cache(maxsize=4096)
+def _width(text: str, size: int) -> int:
+    return round(_font(size).getlength(text)) + 2
+
+
+@lru_cache(maxsize=256)
+def _wrapped(text: str, size: int, width: int) -> list[str]:
+    lines = [""]
+    for word in text.split():
+        if lines[-1] and _width(f"{lines[-1]} {word}", size) > width:
+            lines.append("")
+        lines[-1] = f"{lines[-1]} {word}".strip()
+    return lines
+
+
+@lru_cache(maxsize=256)
+def _typeset(text: str, size: int, colour: Colour, ground: Colour) -> np.ndarray:
+    strip = Image.new("RGB", (min(_width(text, size), WIDTH - MARGIN), _height(size)), ground)
+    ImageDraw.Draw(strip).text((0, 0), text, colour, _font(size))
+    return np.asarray(strip)
+
+
+def _write(canvas: np.ndarray, text: str, left: int, top: int, size: int, colour: Colour) -> None:
+    strip = _typeset(text, size, colour, tuple(canvas[top, left].tolist()))
+    canvas[top : top + strip.shape[0], left : left + strip.shape[1]] = strip

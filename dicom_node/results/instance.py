@@ -1,0 +1,105 @@
+"""What every object that the node makes has in common."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydicom import Dataset, uid
+from pydicom.dataset import FileMetaDataset
+from pydicom.sr.coding import Code
+
+from dicom_node import NAME, __version__
+from dicom_node.results.identity import Identity
+
+DISCLAIMER = "Research use only. Not a diagnosis."
+PRIVATE_SCHEME = "99DICOMNODE"
+SERIES = {
+    "capture": (9901, "AI chest capture"),
+    "report": (9902, "AI chest report"),
+    "rejection": (9903, "AI results withdrawn"),
+}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Enough to name an instance from another."""
+
+    study_uid: str
+    series_uid: str
+    sop_class_uid: str
+    sop_instance_uid: str
+
+    @classmethod
+    def to(cls, instance: Dataset) -> "Reference":
+        return cls(instance.StudyInstanceUID, instance.SeriesInstanceUID, instance.SOPClassUID, instance.SOPInstanceUID)
+
+    @classmethod
+    def to_source(cls, identity: Identity) -> "Reference":
+        return cls(identity.study_uid, identity.series_uid, identity.sop_class_uid, identity.sop_instance_uid)
+
+    def item(self) -> Dataset:
+        return dataset(ReferencedSOPClassUID=self.sop_class_uid, ReferencedSOPInstanceUID=self.sop_instance_uid)
+
+    def hierarchy(self) -> Dataset:
+        series = dataset(SeriesInstanceUID=self.series_uid, ReferencedSOPSequence=[self.item()])
+        return dataset(StudyInstanceUID=self.study_uid, ReferencedSeriesSequence=[series])
+
+    def stand_in(self) -> Dataset:
+        """A valid and nameless instance with these UIDs, for highdicom, which refuses many a real header."""
+        blank = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID")
+        return dataset(
+            StudyInstanceUID=self.study_uid,
+            SeriesInstanceUID=self.series_uid,
+            SOPClassUID=self.sop_class_uid,
+            SOPInstanceUID=self.sop_instance_uid,
+            **dict.fromkeys((*blank, "StudyDate", "StudyTime", "ReferringPhysicianName")),
+        )
+
+
+def dataset(**attributes: Any) -> Dataset:
+    made = Dataset()
+    made.update(attributes)
+    return made
+
+
+def code_item(code: Code) -> Dataset:
+    return dataset(CodeValue=code.value, CodingSchemeDesignator=code.scheme_designator, CodeMeaning=code.meaning)
+
+
+def new_uid() -> uid.UID:
+    return uid.generate_uid(None)
+
+
+def new_series(kind: str) -> dict[str, Any]:
+    """The arguments that highdicom's constructors share."""
+    return {
+        "series_instance_uid": new_uid(),
+        "series_number": SERIES[kind][0],
+        "series_description": SERIES[kind][1],
+        "sop_instance_uid": new_uid(),
+        "instance_number": 1,
+        "manufacturer": NAME,
+        "manufacturer_model_name": NAME,
+        "software_versions": __version__,
+        "transfer_syntax_uid": uid.ExplicitVRLittleEndian,
+    }
+
+
+def sign(result: Dataset, identity: Identity, device_uid: str, model: str = "") -> Dataset:
+    """Put the patient's identity and the node's own on a finished object."""
+    identity.stamp(result)
+    now = datetime.now()
+    result.SeriesDate = result.ContentDate = f"{now:%Y%m%d}"
+    result.SeriesTime = result.ContentTime = f"{now:%H%M%S}"
+    result.DeviceUID = device_uid
+    result.ContributingEquipmentSequence = [
+        dataset(
+            PurposeOfReferenceCodeSequence=[code_item(Code("109102", "DCM", "Processing Equipment"))],
+            Manufacturer=NAME,
+            ManufacturerModelName=NAME,
+            SoftwareVersions=[__version__, model[:64]] if model else __version__,
+            DeviceUID=device_uid,
+        )
+    ]
+    result.file_meta = FileMetaDataset(dataset(TransferSyntaxUID=uid.ExplicitVRLittleEndian))
+    return result

@@ -1,0 +1,1 @@
+"""Decide from the header which objects are worth a look at their pixels."""

@@ -1,0 +1,1 @@
+"""The record of all work: a database, and a spool for the files."""

@@ -1,0 +1,43 @@
+"""The slow chores: retention, stray files, and the disk guard's warnings."""
+
+import logging
+import time
+
+from dicom_node.config.settings import MIB, Settings
+from dicom_node.service import Service
+from dicom_node.store import retention
+from dicom_node.store.database import Store
+from dicom_node.store.disk import Room, room
+
+log = logging.getLogger(__name__)
+SWEEP_SECONDS, ORPHAN_SECONDS = 60, 3600
+DISK_NEWS = {
+    Room.AMPLE: (logging.INFO, "there is room on the disk again: %d MiB free"),
+    Room.LOW: (logging.WARNING, "the disk is filling up: %d MiB free. Free some, or shorten the retention."),
+    Room.NONE: (logging.ERROR, "the disk is nearly full: %d MiB free. Images are refused until there is room."),
+}
+
+
+class Housekeeper(Service):
+    rest = 2.0
+
+    def __init__(self, store: Store, settings: Settings) -> None:
+        """Make it before anything writes to the spool: at first, every older file without a row is a stray."""
+        super().__init__("housekeeping")
+        self._store, self._settings = store, settings
+        self._room = Room.AMPLE
+        self._next_sweep = 0.0
+        self._strays_before = time.time() - 0.1  # file times lag the clock by a tick
+        self._next_strays = 0.0
+
+    def step(self) -> bool:
+        if self._room is not (now := room(self._store.spool, self._settings.limits)):
+            self._room = now
+            log.log(*DISK_NEWS[now], self._store.spool.disk()[0] / MIB)
+        if time.monotonic() >= self._next_sweep:
+            retention.sweep(self._store, self._settings.retention)
+            self._next_sweep = time.monotonic() + SWEEP_SECONDS
+        if time.monotonic() >= self._next_strays:
+            retention.remove_orphans(self._store, max(self._strays_before, time.time() - 24 * ORPHAN_SECONDS))
+            self._next_strays = time.monotonic() + ORPHAN_SECONDS
+        return False

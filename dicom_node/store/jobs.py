@@ -1,0 +1,206 @@
+"""A job's life: admitted when its image arrives, leased to a worker, finished with its results and deliveries."""
+
+import logging
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, bindparam, delete, exists, insert, select, update
+
+from dicom_node.analyze.task import Outcome, StoredResult, Task
+from dicom_node.results.identity import Identity
+from dicom_node.results.instance import Reference
+from dicom_node.screen.reasons import Reason, Status, Unscored
+from dicom_node.store.database import NOW, Store, note
+from dicom_node.store.schema import deliveries, jobs, rejections, results
+
+log = logging.getLogger(__name__)
+SHADOW = "shadow mode"
+
+
+class Route(NamedTuple):
+    destinations: Mapping[str, Sequence[str]]
+    """The kinds of object that each one gets."""
+    held: str | None = None
+
+
+# Statements on every image's path are built once.
+_older = jobs.alias()
+_INSERT = insert(jobs).values(received_at=NOW, due_at=NOW)
+_UPDATE = update(jobs).where(jobs.c.id == bindparam("job"))
+_FINISH = _UPDATE.values(lease=None, pixels_since=NOW)
+_LEASE = _UPDATE.values(due_at=NOW + bindparam("seconds"))
+_LEASED = select(jobs).where(jobs.c.id == bindparam("job"), jobs.c.lease == bindparam("lease"))
+_SAME_INSTANCE = select(jobs).where(jobs.c.sop_instance_uid == bindparam("uid")).order_by(jobs.c.id.desc())
+_LATEST = _SAME_INSTANCE.limit(1)
+_PREVIOUS = _SAME_INSTANCE.where(jobs.c.id < bindparam("job")).limit(1)
+_REJECTED = select(rejections.c.at).where(*(column == bindparam(column.name) for column in rejections.primary_key))
+_NEXT = (
+    select(jobs)
+    .where(jobs.c.status == Status.QUEUED, jobs.c.due_at <= NOW)
+    .where(  # the versions of one instance go in order
+        ~exists().where(
+            _older.c.sop_instance_uid == jobs.c.sop_instance_uid,
+            # The sums keep SQLite on the UID's index: by status it would walk the whole backlog.
+            _older.c.id + 0 < jobs.c.id,
+            _older.c.status + "" == Status.QUEUED,
+        )
+    )
+    .order_by(jobs.c.id)
+    .limit(1)
+)
+_CURRENT_RESULTS = (
+    select(results, jobs.c.patient_id, exists().where(deliveries.c.result_id == results.c.id).label("routed"))
+    .join(jobs)
+    .where(jobs.c.sop_instance_uid == bindparam("uid"), results.c.standing == "current", results.c.kind != "rejection")
+)
+_INSERT_RESULT = insert(results)
+_INSERT_DELIVERY = insert(deliveries).values(due_at=NOW)
+
+
+def reference(result: Row[Any]) -> Reference:
+    return Reference(result.study_uid, result.series_uid, result.sop_class_uid, result.sop_instance_uid)
+
+
+def unscored_columns(unscored: Unscored) -> dict[str, Any]:
+    return {"status": unscored.reason.status, "reason": str(unscored), "reason_code": unscored.reason.code}
+
+
+def _identity_columns(identity: Identity | None) -> dict[str, Any]:
+    if not identity:
+        return {}
+    found_by = {"study_uid": identity.study_uid, "patient_id": identity.patient_id, "accession": identity.accession}
+    return found_by | {"identity": identity.as_json()}
+
+
+def changes_the_verdict(store: Store, sop_instance_uid: str, skipped: Unscored) -> bool:
+    """Whether this instance came before and was not skipped for this reason, so that it may have results to retire."""
+    with store.reading() as connection:
+        known = connection.execute(_LATEST, {"uid": sop_instance_uid}).first()
+    return known is not None and known.reason_code != skipped.reason.code
+
+
+def admit(
+    connection: Connection, uid: str, sender: str, identity: Identity | None, file: str | Unscored, shadow: bool = False
+) -> tuple[int, Unscored | None]:
+    """Record an object, with its file or the reason why it is not kept. Gives the job, and why it is not queued."""
+    columns = {"sop_instance_uid": uid, "sender": sender} | _identity_columns(identity)
+    skipped = file if isinstance(file, Unscored) else None
+    if identity and connection.scalar(
+        _REJECTED, {column.name: columns[column.name] for column in rejections.primary_key}
+    ):
+        skipped = Unscored(Reason.WITHDRAWN, "it was rejected before it arrived")
+    if not skipped:
+        columns |= {"status": Status.QUEUED, "file": file, "held": SHADOW if shadow else None}
+    elif (known := connection.execute(_LATEST, {"uid": uid}).first()) and known.reason_code == skipped.reason.code:
+        note(connection, known.id, f"received again from {sender}")
+        return known.id, skipped
+    else:
+        columns |= unscored_columns(skipped)
+    job_id: int = connection.execute(_INSERT, columns).inserted_primary_key[0]  # type: ignore[index]
+    return job_id, skipped
+
+
+def claim(store: Store, seconds: float, shadow: bool) -> Task | None:
+    with store.writing(durable=False) as connection:
+        if not (job := connection.execute(_NEXT).first()):
+            return None
+        lease = secrets.token_hex(8)
+        connection.execute(_LEASE, {"job": job.id, "seconds": seconds, "lease": lease})
+        previous = connection.execute(_PREVIOUS, {"uid": job.sop_instance_uid, "job": job.id}).first()
+        replaces: dict[str, list[Reference]] = {}
+        for result in connection.execute(_CURRENT_RESULTS, {"uid": job.sop_instance_uid}):
+            if result.routed:
+                replaces.setdefault(result.kind, []).append(reference(result))
+    # No duplicate: a job that is being retried, or an image sent anew because its results were held back.
+    fresh = not previous or job.pixels_since or (previous.held and not shadow)
+    known = None if fresh else previous.fingerprint  # type: ignore[union-attr]
+    return Task(job.id, lease, job.file, job.crashes, job.last_crash, known, replaces)
+
+
+def release(store: Store, task: Task, pause: float = 0, crash: str | None = None) -> None:
+    """Put a job back in the queue. Only a `crash` counts against its image."""
+    with store.writing() as connection:
+        if connection.execute(_LEASED, {"job": task.job_id, "lease": task.lease}).first():
+            strike = {"crashes": task.crashes + 1, "last_crash": crash} if crash else {}
+            connection.execute(_LEASE, {"job": task.job_id, "seconds": pause, "lease": None} | strike)
+            if crash:
+                note(connection, task.job_id, crash)
+
+
+def release_all(store: Store) -> None:
+    """At start-up: this node alone uses the database, so every lease is a dead one's."""
+    with store.writing() as connection:
+        connection.execute(update(jobs).where(jobs.c.status == Status.QUEUED).values(lease=None, due_at=NOW))
+        connection.execute(update(deliveries).where(deliveries.c.state == "pending").values(lease=None, due_at=NOW))
+
+
+def finish(store: Store, task: Task, outcome: Outcome, route: Callable[[Identity | None], Route]) -> bool:
+    """Commit an outcome, unless the lease was lost meanwhile."""
+    with store.writing() as connection:
+        job = connection.execute(_LEASED, {"job": task.job_id, "lease": task.lease}).first()
+        if not job:
+            unused = [result.file for result in outcome.results]
+        elif outcome.summary is None:
+            earlier = connection.execute(_PREVIOUS, {"uid": job.sop_instance_uid, "job": job.id}).first()
+            if not earlier:  # purged meanwhile, so no duplicate after all
+                connection.execute(_LEASE, {"job": job.id, "seconds": 0, "lease": None})
+                return False
+            note(connection, earlier.id, f"received again from {job.sender}, unchanged")
+            connection.execute(delete(jobs).where(jobs.c.id == job.id))
+            unused = [job.file]
+        else:
+            _record(connection, job, outcome, Route({}, SHADOW) if job.held else route(outcome.identity))
+            unused = [] if outcome.keep_pixels else [job.file]
+    store.spool.remove(unused)
+    return job is not None
+
+
+def _record(connection: Connection, job: Row[Any], outcome: Outcome, route: Route) -> None:
+    assert outcome.summary
+    _retire_earlier(connection, job, outcome)
+    columns = {
+        "fingerprint": outcome.fingerprint,
+        "model": outcome.model,
+        "held": route.held if outcome.results else None,
+    }
+    columns |= {"file": job.file if outcome.keep_pixels else None}
+    connection.execute(_FINISH, {"job": job.id} | columns | outcome.summary | _identity_columns(outcome.identity))
+    note(connection, job.id, outcome.summary["status"])
+    for result in outcome.results:
+        add_result(
+            connection, job.id, result, [name for name, kinds in route.destinations.items() if result.kind in kinds]
+        )
+
+
+def add_result(connection: Connection, job_id: int, result: StoredResult, destinations: Sequence[str]) -> int:
+    columns = {"job_id": job_id, "kind": result.kind, "file": result.file} | asdict(result.reference)
+    result_id: int = connection.execute(_INSERT_RESULT, columns).inserted_primary_key[0]  # type: ignore[index]
+    for destination in destinations:
+        connection.execute(_INSERT_DELIVERY, {"result_id": result_id, "destination": destination})
+    return result_id
+
+
+def _retire_earlier(connection: Connection, job: Row[Any], outcome: Outcome) -> None:
+    if earlier := connection.execute(_PREVIOUS, {"uid": job.sop_instance_uid, "job": job.id}).first():
+        connection.execute(_UPDATE, {"job": earlier.id, "replaced_by": job.id})
+        note(connection, earlier.id, f"replaced by job {job.id}")
+    now_filed_under = outcome.identity and (outcome.identity.patient_id, outcome.identity.study_uid)
+    for result in connection.execute(_CURRENT_RESULTS, {"uid": job.sop_instance_uid}).all():
+        # Nobody who sees a result under the wrong patient, or one with no successor, learns that it was replaced.
+        replaced = outcome.results and (result.patient_id, result.study_uid) == now_filed_under
+        if retire(connection, result.id, "replaced" if replaced else "withdrawn") and not replaced:
+            log.warning(
+                "job %d: its %s no longer holds; see `dicom-node jobs list --withdrawn`", result.job_id, result.kind
+            )
+
+
+def retire(connection: Connection, result_id: int, standing: str) -> list[str]:
+    """Stop a result's deliveries. Gives the destinations that may have it already."""
+    connection.execute(update(results).where(results.c.id == result_id).values(standing=standing))
+    its = deliveries.c.result_id == result_id
+    connection.execute(
+        update(deliveries).where(its, deliveries.c.state != "delivered").values(state="cancelled", lease=None)
+    )
+    return list(connection.scalars(select(deliveries.c.destination).where(its, deliveries.c.maybe_stored)))

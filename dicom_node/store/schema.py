@@ -1,0 +1,95 @@
+"""The tables. Times are seconds since 1970 on the database's clock. A change here needs a migration."""
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
+
+REVISION = "0001"
+metadata = MetaData()
+Id = BigInteger().with_variant(Integer, "sqlite")
+
+node = Table("node", metadata, Column("device_uid", Text, primary_key=True))
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("received_at", Double, nullable=False, index=True),
+    Column("sender", Text, nullable=False),
+    Column("sop_instance_uid", Text, nullable=False, index=True),
+    Column("study_uid", Text, nullable=False, default=""),
+    Column("patient_id", Text, nullable=False, default="", index=True),
+    Column("accession", Text, nullable=False, default="", index=True),
+    Column("identity", JSON(none_as_null=True)),
+    Column("file", Text, index=True),
+    Column("status", Text, nullable=False),
+    Column("reason", Text),
+    Column("reason_code", Text),
+    Column("findings", JSON(none_as_null=True)),
+    Column("notes", JSON(none_as_null=True)),
+    Column("model", Text),
+    Column("fingerprint", Text),
+    Column("held", Text, comment="why its results were not sent"),
+    Column("replaced_by", Id),
+    Column("crashes", Integer, nullable=False, default=0),
+    Column("last_crash", Text),
+    Column("due_at", Double, nullable=False, comment="while leased, when the lease ends"),
+    Column("lease", Text),
+    Column("pixels_since", Double, index=True, comment="starts its files' retention; null once they are gone"),
+    Index("ix_jobs_status", "status", "id"),
+    sqlite_autoincrement=True,
+)
+
+results = Table(
+    "results",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("kind", Text, nullable=False, comment="capture, report or rejection"),
+    Column("study_uid", Text, nullable=False),
+    Column("series_uid", Text, nullable=False),
+    Column("sop_class_uid", Text, nullable=False),
+    Column("sop_instance_uid", Text, nullable=False, unique=True),
+    Column("standing", Text, nullable=False, default="current", comment="current, replaced or withdrawn"),
+    Column("file", Text, index=True),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("result_id", ForeignKey("results.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("destination", Text, nullable=False),
+    Column("state", Text, nullable=False, default="pending", comment="pending, delivered, refused or cancelled"),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("maybe_stored", Boolean, nullable=False, default=False, comment="sent at least once, and not refused"),
+    Column("error", Text),
+    Column("due_at", Double, nullable=False, comment="while leased, when the lease ends"),
+    Column("lease", Text),
+    Index("ix_deliveries_state", "state", "destination", "id"),
+)
+
+outages = Table(
+    "outages",
+    metadata,
+    Column("destination", Text, primary_key=True),
+    Column("since", Double, nullable=False),
+    Column("error", Text, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("at", Double, nullable=False),
+    Column("text", Text, nullable=False),
+)
+
+# A rejection note can overtake its image, and a PACS can send a rejected image again.
+rejections = Table(
+    "rejections",
+    metadata,
+    Column("sop_instance_uid", Text, primary_key=True),
+    Column("study_uid", Text, primary_key=True),
+    Column("patient_id", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+)

@@ -1,0 +1,87 @@
+"""Files that the database names. Their names are random: nothing from the network becomes a path."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def prepare(self) -> None:
+        """Make the folders, and drop what was half-written when the node last stopped."""
+        self.folder.mkdir(0o700, exist_ok=True)
+        for name in ("partial", *"0123456789abcdef"):
+            (self.folder / name).mkdir(0o700, exist_ok=True)
+        for partial in (self.folder / "partial").iterdir():
+            partial.unlink()
+        _sync(self.folder)
+        _sync(self.folder.parent)
+
+    def path(self, name: str) -> Path:
+        return self.folder / name[0] / name
+
+    def begin(self) -> "Draft":
+        return Draft(self)
+
+    def save(self, dataset: "Dataset") -> str:
+        draft = self.begin()
+        try:
+            dataset.save_as(draft.file, enforce_file_format=True)
+            return draft.keep()
+        finally:
+            draft.discard()
+
+    def remove(self, names: Iterable[str | None]) -> None:
+        for name in filter(None, names):
+            self.path(name).unlink(missing_ok=True)
+
+    def files(self) -> Iterator[os.DirEntry[str]]:
+        for shard in "0123456789abcdef":
+            with os.scandir(self.folder / shard) as entries:
+                yield from entries
+
+    def disk(self) -> tuple[int, int]:
+        """Bytes free, and in all."""
+        usage = shutil.disk_usage(self.folder)
+        return usage.free, usage.total
+
+
+class Draft:
+    """A file being written. It joins the spool whole and synced, or not at all."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool, self._name = spool, f"{secrets.token_hex(16)}.dcm"
+        self.path = spool.folder / "partial" / self._name
+        self.file: BinaryIO = open(self.path, "xb", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+
+    def keep(self) -> str:
+        self.file.flush()
+        os.fsync(self.file.fileno())
+        self.file.close()
+        _sync(self.path.rename(self._spool.path(self._name)).parent)
+        return self._name
+
+    def discard(self) -> None:
+        """Does nothing to a draft that was kept."""
+        with contextlib.suppress(OSError):  # closing writes, which fails on a full disk
+            self.file.close()
+        self.path.unlink(missing_ok=True)
+
+
+def _sync(folder: Path) -> None:
+    """A new name is durable only once its folder is synced. Windows has no such call, and journals names itself."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
