@@ -11,7 +11,7 @@ SAMPLES = 96
 
 
 def exposed_area(pixels: np.ndarray) -> Window:
-    """Rows and columns left once flat lines are peeled from each edge. A picture that is nearly all flat stays whole."""
+    """Rows and columns left once flat lines are peeled from each edge. A nearly flat picture stays whole."""
     top, left = 0, 0
     area = pixels
     for tolerance in TOLERANCES:

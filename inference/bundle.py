@@ -6,12 +6,12 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
 
-from inference.architectures import ARCHITECTURES, ModelError
+from inference.architectures import ARCHITECTURES, ModelError, Published
 
 DEFAULT = Path(__file__).parent / "default_model"
-DESCRIPTION, WEIGHTS, CARD = "model.json", "weights.safetensors", "card.md"
+DESCRIPTION, WEIGHTS, CARD, GATE = "model.json", "weights.safetensors", "card.md", "gate"
 
 # Results are written in the source image's character set, and all of those have ASCII in common.
 Label = Annotated[str, StringConstraints(pattern=r"^[ -\[\]-~]{1,64}$")]
@@ -30,10 +30,51 @@ class Record(BaseModel):
 
 
 class Preprocessing(Record):
-    size: int = Field(224, ge=96, le=1024)
-    crop: float = Field(0.05, ge=0, lt=0.5, description="share cut from each side of the exposed area")
-    blur: float = Field(0.5, gt=0, description="in input pixels; hides how sharp the source was")
-    contrast_limit: float = Field(3.0, ge=1, description="keeps equalization from amplifying noise in flat regions")
+    size: int = Field(224, ge=80, le=1024)
+    trim: bool = Field(True, description="drop padding, frames and collimation")
+    crop: float = Field(0.05, ge=0, lt=0.5, description="share then cut from each side")
+    blur: float = Field(0.5, ge=0, description="in input pixels; hides how sharp the source was")
+    equalize: float = Field(3.0, ge=0, description="the most that equalization may steepen; 0 for none")
+
+
+class Trunk(Record):
+    architecture: str
+    size: int
+    whole: bool = Field(description="or else cut at the end of its stride-16 stage")
+    layout: Literal["torchvision", "keras"] = "torchvision"
+    stored: bool = Field(False, description="its weights are in the bundle, not fetched from the hub")
+
+    @field_validator("architecture")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in ARCHITECTURES:
+            raise ValueError(f"unknown architecture {name!r}; the known ones are {', '.join(ARCHITECTURES)}")
+        return name
+
+
+class SpatialTop(Record):
+    hidden: int
+
+
+class DenseTop(Record):
+    widths: list[int] = []
+    dropout: float = Field(0, ge=0, lt=1)
+
+    def __str__(self) -> str:
+        return " + ".join(filter(None, ["dropout" * bool(self.dropout), "-".join(map(str, self.widths))])) or "plain"
+
+
+class Member(Record):
+    """One network of the ensemble. It has a top for each fold that was fitted, and serves their mean."""
+
+    trunks: list[Trunk] = Field(min_length=1, description="the features of several are concatenated")
+    top: SpatialTop | DenseTop
+    folds: int
+    tuned: bool = Field(False, description="each fold has trunks of its own")
+
+    @property
+    def title(self) -> str:
+        return " + ".join(ARCHITECTURES[trunk.architecture].title for trunk in self.trunks)
 
 
 class Concept(Record):
@@ -56,8 +97,9 @@ class FindingText(Record):
     title: Label
     code: Concept
     wording: Wording
+    screening: bool = Field(False, description="never coded as present, and its number is a score, not a probability")
     derived_from: Identifier | None = Field(
-        None, description="a screening result that rests on this finding's evidence, and is never more positive"
+        None, description="it rests on that one's evidence, and is never more positive"
     )
 
 
@@ -69,11 +111,13 @@ class Calibration(Record):
     negative_below: float
     positive_from: float
     prevalence: float
+    heed_disagreement: bool = Field(True, description="one member positive and one negative make it indeterminate")
 
 
 class Finding(FindingText):
     calibration: Calibration
     member_weights: list[float]
+    vote: bool = Field(False, description="the members vote, in place of a weighted mean")
 
 
 class MeasureText(Record):
@@ -84,14 +128,6 @@ class MeasureText(Record):
     code: Concept
     finding: Identifier
     maximum: int
-
-
-class Tops(Record):
-    """The shape of the trained layers. Each member has one top for each fold, and serves their mean."""
-
-    folds: int
-    components: int
-    hidden: int
 
 
 class Gate(Record):
@@ -109,11 +145,10 @@ class Description(Record):
     name: Label
     version: Label
     preprocessing: Preprocessing
-    members: list[str] = Field(min_length=1)
-    tops: Tops
+    members: list[Member] = Field(min_length=1)
     findings: list[Finding] = Field(min_length=1)
     measures: list[MeasureText] = []
-    gate: Gate
+    gate: Gate | None = Field(description="None: the bundle in the subfolder `gate` decides")
     population: Population = Population()
     self_test: dict[str, list[float]] = Field({}, description="the outputs for the generated chest, when trained")
     provenance: dict[str, Any] = {}
@@ -123,10 +158,19 @@ class Description(Record):
         """The findings that have evidence of their own, in the order of the network's outputs."""
         return [finding.name for finding in self.findings if not finding.derived_from]
 
+    @property
+    def published(self) -> dict[str, Published]:
+        """The weights that it needs from the hub, by title."""
+        fetched = [
+            ARCHITECTURES[trunk.architecture] for member in self.members for trunk in member.trunks if not trunk.stored
+        ]
+        return {architecture.title: architecture.published for architecture in fetched if architecture.published}
+
+    def save(self, folder: Path) -> None:
+        (folder / DESCRIPTION).write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8", newline="\n")
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if unknown := set(self.members) - set(ARCHITECTURES):
-            raise ValueError(f"unknown architecture {unknown.pop()!r}")
         for index, finding in enumerate(self.findings):
             earlier = {other.name for other in self.findings[:index] if not other.derived_from}
             if finding.derived_from and finding.derived_from not in earlier:
@@ -146,7 +190,9 @@ class Bundle:
     def open(cls, folder: Path | None = None) -> Self:
         folder = (folder or DEFAULT).resolve()
         try:
-            text, weights = (folder / DESCRIPTION).read_bytes(), (folder / WEIGHTS).read_bytes()
+            text = (folder / DESCRIPTION).read_bytes()
+            with (folder / WEIGHTS).open("rb") as weights:
+                digest = hashlib.file_digest(weights, lambda: hashlib.sha256(text))
             description = Description.model_validate_json(text)
         except OSError as error:
             raise ModelError(f"{folder} is not a model bundle: {error.strerror}: {error.filename}") from error
@@ -155,7 +201,7 @@ class Bundle:
             where = ".".join(map(str, fault["loc"]))
             advice = " It may need a newer dicom-node." if where == "format" else ""
             raise ModelError(f"{folder / DESCRIPTION}: {where}: {fault['msg']}.{advice}") from error
-        return cls(folder, description, hashlib.sha256(text + weights).hexdigest())
+        return cls(folder, description, digest.hexdigest())
 
     @property
     def title(self) -> str:

@@ -1,17 +1,16 @@
 """A loaded model: a radiograph in, a prediction or a refusal out."""
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Self
 
 import numpy as np
 
 from inference.architectures import ModelError
-from inference.bundle import Bundle, MeasureText, Result
-from inference.fusion import Score, decide
+from inference.bundle import GATE, Bundle
 from inference.gate import Outputs, Refusal, admit
 from inference.phantom import phantom
-from inference.pose import Pose
+from inference.pose import UPRIGHT
+from inference.prediction import Prediction
 from inference.preprocessing import Region, prepare
 from inference.radiograph import Radiograph
 from inference.runtimes import Runtime, RuntimeName, candidates
@@ -20,28 +19,20 @@ from inference.runtimes import Runtime, RuntimeName, candidates
 SELF_TEST_TOLERANCES = {"logits": 0.1, "measures": 0.1, "view": 0.02}
 
 
-@dataclass(frozen=True)
-class Prediction:
-    scores: dict[str, Score]
-    measures: dict[MeasureText, float]
-    """Those whose finding is positive."""
-    heat: np.ndarray | None
-    """From 0 to 1 over `region`; None unless a finding is positive."""
-    region: Region
-    pose: Pose
-    """How the source lay. `region` refers to the picture put right."""
-
-
 class Ensemble:
-    def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
+    def __init__(self, bundle: Bundle, runtime: Runtime, gatekeeper: "Ensemble | None" = None) -> None:
         self.bundle, self.runtime = bundle, runtime
         self.description = bundle.description
+        self._gatekeeper = gatekeeper or self
 
     @classmethod
     def load(cls, bundle: Bundle, runtime: RuntimeName = "auto", many_callers: bool = False) -> Self:
         """The model in the fastest precision that passes its self-test here."""
+        gatekeeper = (
+            None if bundle.description.gate else cls.load(Bundle.open(bundle.folder / GATE), runtime, many_callers)
+        )
         for candidate in candidates(bundle, runtime, many_callers):
-            ensemble = cls(bundle, candidate)
+            ensemble = cls(bundle, candidate, gatekeeper)
             if not (faults := ensemble.self_test()):
                 return ensemble
         raise ModelError(
@@ -65,22 +56,17 @@ class Ensemble:
     def predict(self, radiograph: Radiograph) -> Prediction | Refusal:
         if min(radiograph.pixels.shape) < self.description.population.minimum_side:
             return Refusal.TOO_SMALL
-        look = cache(lambda pose: self._look(pose.undo(radiograph.pixels)))
-        pose = admit(lambda pose: look(pose)[0], self.description.gate)
+        look = cache(lambda model, pose: model._look(pose.undo(radiograph.pixels)))
+        assert self._gatekeeper.description.gate
+        pose = admit(lambda pose: look(self._gatekeeper, pose)[0], self._gatekeeper.description.gate)
         if isinstance(pose, Refusal):
             return pose
-        outputs, region = look(pose)
+        outputs, region = look(self, pose)
+        return Prediction.from_outputs(self.description, outputs, region, pose)
 
-        learned = self.description.learned
-        scores = decide(self.description.findings, dict(zip(learned, outputs["logits"].T, strict=True)))
-        positive = [name for name in learned if scores[name].result is Result.POSITIVE]
-        measures = {
-            measure: float(outputs["measures"][index].clip(0, measure.maximum))
-            for index, measure in enumerate(self.description.measures)
-            if measure.finding in positive
-        }
-        heat = outputs["heat"][..., [learned.index(name) for name in positive]].max(axis=-1) if positive else None
-        return Prediction(scores, measures, heat, region, pose)
+    def predict_ungated(self, pixels: np.ndarray) -> Prediction:
+        """For controls, whose pictures the gate rightly refuses. Never for a patient's result."""
+        return Prediction.from_outputs(self.description, *self._look(pixels), UPRIGHT)
 
     def _look(self, pixels: np.ndarray) -> tuple[Outputs, Region]:
         picture, region = prepare(pixels, self.description.preprocessing)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from inference.bundle import Calibration, Finding, Result
 
 RANK = list(Result)
+OPPOSED = {Result.NEGATIVE, Result.POSITIVE}
 NEAR_THE_THRESHOLD = "the score lies between the thresholds"
 DISAGREEMENT = "the networks disagree"
 
@@ -24,9 +25,12 @@ def error_weights(accuracies: ArrayLike) -> np.ndarray:
     return weights / weights.sum()
 
 
-def fused_logit(member_logits: np.ndarray, weights: ArrayLike) -> np.ndarray:
+def fused_logit(member_logits: np.ndarray, weights: ArrayLike, vote: bool = False) -> np.ndarray:
     """The weighted mean of the members' probabilities, as a logit. Members are the last axis."""
-    mean = (sigmoid(member_logits) @ np.asarray(weights)).clip(1e-9, 1 - 1e-9)
+    mean = sigmoid(member_logits) @ np.asarray(weights)
+    if vote:  # the mean only breaks ties, and orders images with equal votes
+        mean = ((member_logits >= 0).sum(axis=-1) + mean) / (member_logits.shape[-1] + 1)
+    mean = mean.clip(1e-9, 1 - 1e-9)
     return np.log(mean / (1 - mean))
 
 
@@ -54,12 +58,12 @@ def decide(findings: Sequence[Finding], member_logits: dict[str, np.ndarray]) ->
     scores: dict[str, Score] = {}
     for finding in findings:
         logits, calibration = member_logits[finding.derived_from or finding.name], finding.calibration
-        probability = float(calibrated(fused_logit(logits, finding.member_weights), calibration))
+        probability = float(calibrated(fused_logit(logits, finding.member_weights, finding.vote), calibration))
         members = calibrated(logits, calibration)
         result, doubt = _result(probability, calibration), None
         if result is Result.INDETERMINATE:
             doubt = NEAR_THE_THRESHOLD
-        elif {Result.NEGATIVE, Result.POSITIVE} <= {_result(member, calibration) for member in members}:
+        elif calibration.heed_disagreement and {_result(member, calibration) for member in members} >= OPPOSED:
             result, doubt = Result.INDETERMINATE, DISAGREEMENT
         if basis := scores.get(finding.derived_from or ""):
             probability = min(probability, basis.probability)

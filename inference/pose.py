@@ -18,6 +18,9 @@ class Pose:
     def undo(self, pixels: np.ndarray, white: int = 1) -> np.ndarray:
         return Pose(-self.quarter_turns, self.negative).apply(pixels, white)
 
+    def after_undoing(self, other: "Pose") -> "Pose":
+        return Pose((self.quarter_turns - other.quarter_turns) % 4, self.negative != other.negative)
+
     def __str__(self) -> str:
         turned = [f"rotated by {90 * min(self.quarter_turns, 4 - self.quarter_turns)} degrees"]
         return " and ".join(turned * bool(self.quarter_turns) + ["a negative"] * self.negative) or "upright"

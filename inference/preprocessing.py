@@ -30,8 +30,8 @@ class Region:
 
 def prepare(pixels: np.ndarray, settings: Preprocessing) -> tuple[np.ndarray, Region]:
     """A square float32 picture from 0 to 1, and where it came from."""
-    rows, columns = exposed_area(pixels)
     height, width = pixels.shape
+    rows, columns = exposed_area(pixels) if settings.trim else (slice(0, height), slice(0, width))
     down, across = settings.crop * (rows.stop - rows.start), settings.crop * (columns.stop - columns.start)
     region = Region(
         (columns.start + across) / width,
@@ -39,8 +39,10 @@ def prepare(pixels: np.ndarray, settings: Preprocessing) -> tuple[np.ndarray, Re
         (columns.stop - across) / width,
         (rows.stop - down) / height,
     )
-    square = cv2.GaussianBlur(region.resample(pixels, settings.size), (0, 0), settings.blur)
-    return equalize(square, settings.contrast_limit), region
+    square = region.resample(pixels, settings.size)
+    if settings.blur:
+        square = cv2.GaussianBlur(square, (0, 0), settings.blur)
+    return equalize(square, settings.equalize) if settings.equalize else square.clip(0, 1), region
 
 
 def equalize(pixels: np.ndarray, contrast_limit: float) -> np.ndarray:

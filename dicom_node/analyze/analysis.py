@@ -11,9 +11,10 @@ import numpy as np
 from dicom_node.results.identity import Identity
 from dicom_node.screen.header import Screening
 from dicom_node.screen.reasons import Reason, Status, Unscored
-from inference.ensemble import Ensemble, Prediction
+from inference.ensemble import Ensemble
 from inference.gate import Refusal
 from inference.pose import UPRIGHT
+from inference.prediction import Prediction
 from inference.radiograph import Radiograph, Unreadable
 from inference.reading.dicom_file import is_dicom, read_dataset
 from inference.reading.picture import NotAnImage, read_picture

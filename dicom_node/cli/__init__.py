@@ -7,11 +7,21 @@ from typing import Annotated
 import typer
 
 from dicom_node import NAME, UserError, __version__
-from dicom_node.cli import analyze, check, demo, jobs, model, serve
+from dicom_node.cli import analyze, check, demo, jobs, model, serve, train
 from inference.architectures import ModelError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (serve.start, demo.demo, serve.init, check.check, analyze.analyze, jobs.purge, model.train):
+for command in (
+    serve.start,
+    demo.demo,
+    serve.init,
+    check.check,
+    analyze.analyze,
+    jobs.purge,
+    train.dataset,
+    train.train,
+    train.evaluate,
+):
     app.command()(command)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(model.app, name="model")

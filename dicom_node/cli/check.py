@@ -56,10 +56,8 @@ def _checks(settings: "Settings", send_test: bool) -> Iterator[Finding]:
     ensemble = None
     try:
         ensemble = Ensemble.load(Bundle.open(settings.model), settings.runtime)
-        yield (
-            OK,
-            f"Model {ensemble.bundle.title} passed its self-test on {ensemble.runtime.name} {ensemble.runtime.precision}.",
-        )
+        runtime = f"{ensemble.runtime.name} {ensemble.runtime.precision}"
+        yield OK, f"Model {ensemble.bundle.title} passed its self-test on {runtime}."
     except ModelError as error:
         yield FAIL, str(error)
     if not settings.pacs:

@@ -1,12 +1,10 @@
-"""`model` and `train`."""
+"""`model`: the bundle that is served."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from dicom_node import UserError
 from dicom_node.cli.options import Config, Json, Model
 from dicom_node.cli.text import show
 
@@ -22,7 +20,6 @@ def info(
 ) -> None:
     """Describe the model."""
     from dicom_node.config.loading import load_settings
-    from inference.architectures import ARCHITECTURES
     from inference.bundle import CARD, Bundle
 
     bundle = Bundle.open(load_settings(config, model=model).model)
@@ -42,23 +39,5 @@ def info(
         if finding.derived_from:
             show(f"  a screening result, never more positive than {finding.derived_from}")
         else:
-            show(f"  weights: {', '.join(f'{ARCHITECTURES[name].title} {weight:.2f}' for name, weight in members)}")
+            show(f"  weights: {', '.join(f'{member.title} {weight:.2f}' for member, weight in members)}")
     return show("`dicom-node model info --card` gives its data, figures and limits.")
-
-
-def train(
-    recipe: Annotated[str, typer.Argument(help="A recipe's name, such as default, or a TOML file.")],
-    data: Annotated[list[Path], typer.Option(metavar="MANIFEST...", help="Manifests, or a folder of them.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the bundle and metrics.json go.")],
-    more: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
-) -> None:
-    """Train a model bundle, and measure it out of fold."""
-    from training.manifest import DataError
-
-    try:
-        from training.run import train
-
-        train(recipe, [*data, *(more or [])], out)
-    except DataError as error:
-        raise UserError(str(error)) from None
-    show(f"Wrote {out}. Serve it with `dicom-node start --model {out}`.")

@@ -4,6 +4,7 @@ import logging
 import time
 
 from pydicom import dcmread
+from pydicom.uid import UID
 
 from dicom_node import metrics
 from dicom_node.analyze.task import StoredResult
@@ -104,7 +105,7 @@ class Courier(Service):
 
     def _refused(self, delivery: Delivery, link: Link, how: str) -> None:
         result = delivery.result
-        refused = result.reference.sop_class_uid
+        refused = UID(result.reference.sop_class_uid)
         # A class refused by its status is not tried again; one refused at negotiation may have any other.
         later = (
             REPORT_CLASSES[REPORT_CLASSES.index(refused) + 1 :] if how and result.kind == "report" else REPORT_CLASSES

@@ -5,7 +5,6 @@ import time
 
 from pydicom import Dataset, uid
 from pynetdicom import build_context
-from pynetdicom.sop_class import Verification
 
 from dicom_node import UserError
 from dicom_node.config.settings import Destination, Settings
@@ -54,7 +53,7 @@ class Link:
         self._destination = destination
         address = destination.address
         # One syntax to a context, so that the choice among those accepted is ours.
-        contexts = [build_context(Verification)] + [
+        contexts = [build_context(transport.VERIFICATION)] + [
             build_context(sop_class, syntax)
             for classes in CLASSES.values()
             for sop_class in classes
@@ -72,10 +71,8 @@ class Link:
             raise Unreachable(f"{address} cannot be reached: {error}. Check the address, and that it is up.") from error
         answer = self._association.acceptor.primitive
         if answer and self._association.is_rejected:
-            remedy = f"Add {settings.ae_title} to it as a known node, and check its AE title."
-            raise Unreachable(
-                f"{address} rejected the association: {answer.reason_str}. {remedy if answer.result == 1 else ''}".strip()
-            )
+            remedy = f" Add {settings.ae_title} to it as a known node, and check its AE title." * (answer.result == 1)
+            raise Unreachable(f"{address} rejected the association: {answer.reason_str}.{remedy}")
         if not answer:
             raise Unreachable(f"{address} gave no DICOM answer. Check the port, and whether it expects TLS.")
         self._accepted = {(one.abstract_syntax, one.transfer_syntax[0]) for one in self._association.accepted_contexts}
@@ -93,7 +90,7 @@ class Link:
         )
 
     def echo(self) -> bool:
-        offered = any(sop_class == Verification for sop_class, _ in self._accepted)
+        offered = any(sop_class == transport.VERIFICATION for sop_class, _ in self._accepted)
         return offered and self._association.send_c_echo().get("Status") == 0
 
     def store(self, result: Dataset) -> int | None:

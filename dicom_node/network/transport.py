@@ -29,6 +29,7 @@ from dicom_node.config.settings import Limits
 
 IMPLEMENTATION_UID = UID("2.25.302847146219503481760384195628840317529")
 IMPLEMENTATION_NAME = f"DICOM_NODE_{__version__}"
+VERIFICATION = UID("1.2.840.10008.1.1")
 MAX_PDU = 2**20
 MAX_MESSAGE = 2**20  # anything but a stored object
 TICK = 0.25  # how often a resting association looks at its timers

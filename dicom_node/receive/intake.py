@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import cast
 
 from pydicom import Dataset
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.events import Event
 from pynetdicom.presentation import PresentationContext
@@ -101,7 +102,7 @@ class Intake:
         answer.Status = SUCCESS
         try:
             with metrics.stage_seconds.labels("store").time():
-                self._admit(arrival.whole(), str(event.request.AffectedSOPInstanceUID), sender)
+                self._admit(arrival.whole(), str(cast(C_STORE, event.request).AffectedSOPInstanceUID), sender)
         except Exception as error:
             cause, why = (error.cause, str(error)) if isinstance(error, Refused) else ("storage", describe(error))
             metrics.refusals.labels(cause).inc()

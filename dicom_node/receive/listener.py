@@ -10,7 +10,6 @@ from typing import Any
 
 from pynetdicom import build_context, evt
 from pynetdicom.association import Association
-from pynetdicom.sop_class import Verification
 
 from dicom_node import metrics
 from dicom_node.config.settings import Settings
@@ -117,7 +116,7 @@ class Listener(Service):
         # The sender's first choice is how it holds the image, so it is taken if it can be read.
         for proposal in proposals:
             proposal.transfer_syntax = sorted(proposal.transfer_syntax, key=lambda one: one not in TRANSFER_SYNTAXES)
-        association.acceptor.supported_contexts = [build_context(Verification)]
+        association.acceptor.supported_contexts = [build_context(transport.VERIFICATION)]
         request.presentation_context_definition_list = proposals
         return None
 

@@ -21,7 +21,7 @@ def build_capture(picture: np.ndarray, source: Reference, replaces: Sequence[Ref
         **new_series("capture"),
     )
     # The header cannot say which way the source was flipped, so no side is claimed.
-    capture.PatientOrientation = None
+    capture.PatientOrientation = []
     capture.BodyPartExamined = "CHEST"
     capture.ImageType = ["DERIVED", "SECONDARY"]
     capture.ConversionType = "WSD"

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from dicom_node.analyze.analysis import Analysis
 from dicom_node.results.instance import DISCLAIMER
 from inference.bundle import Result
-from inference.ensemble import Prediction
+from inference.prediction import Prediction
 
 WIDTH, MAX_PICTURE_HEIGHT, MARGIN = 1024, 1024, 28
 LARGE, MEDIUM, SMALL = 36, 25, 22
@@ -55,7 +55,7 @@ def _lines(analysis: Analysis, model: str) -> list[Line]:
     if prediction := analysis.prediction:
         for name, score in prediction.scores.items():
             finding, derived = score.finding, bool(score.finding.derived_from)
-            number = f"{'score' if derived else 'probability'} {min(max(score.probability, 0.01), 0.99):.2f}"
+            number = f"{'score' if finding.screening else 'probability'} {min(max(score.probability, 0.01), 0.99):.2f}"
             heading = f"{finding.title}: {score.result.upper()}"
             lines.append(Line(heading, MEDIUM if derived else LARGE, RESULT_COLOURS[score.result], number, 14))
             if not derived:
@@ -93,9 +93,7 @@ def _overlay_heat(picture: np.ndarray, prediction: Prediction) -> None:
         round(region.top * rows) : round(region.bottom * rows),
         round(region.left * columns) : round(region.right * columns),
     ]
-    coarse = cv2.resize(prediction.heat, None, fx=8, fy=8, interpolation=cv2.INTER_CUBIC)
-    coarse = cv2.convertScaleAbs(coarse.clip(0), alpha=255 / max(float(coarse.max()), 1e-9))
-    heat = cv2.resize(coarse, area.shape[1::-1], interpolation=cv2.INTER_LINEAR)
+    heat = cv2.resize(cv2.convertScaleAbs(prediction.heat, alpha=255), area.shape[1::-1])
     strength = ((np.arange(256) / 255 - 0.4) / 0.6).clip(0, 1)[:, None, None]
     # Taking blue and some green away tints bright lung, which adding orange would only saturate.
     gains = (255 - strength * np.array([0, 50, 125])).astype(np.uint8)

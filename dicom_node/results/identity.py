@@ -85,13 +85,12 @@ class Identity:
         return asdict(self)
 
     def stamp(self, result: Dataset) -> None:
-        result.update(self.plain | dict.fromkeys(REQUIRED, ""))
+        issuers = {key.partition(".")[0]: [Dataset()] for key in self.encoded if "." in key}
+        for keyword, start in (self.plain | dict.fromkeys(REQUIRED, "") | issuers).items():
+            result.add_new(keyword, dictionary_VR(keyword), start)
         result.pop("SpecificCharacterSet", None)
         if self.character_set:
             result.SpecificCharacterSet = self.character_set
-        result.update(
-            {sequence: [Dataset()] for sequence in ISSUERS if any(key.startswith(sequence) for key in self.encoded)}
-        )
         for key, encoded in self.encoded.items():
             sequence, _, keyword = key.rpartition(".")
             holder = result[sequence][0] if sequence else result

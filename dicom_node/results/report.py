@@ -12,8 +12,9 @@ from dicom_node.analyze.analysis import Analysis
 from dicom_node.results.instance import DISCLAIMER, PRIVATE_SCHEME, Reference, new_series, new_uid
 from dicom_node.screen.reasons import Status
 from inference.bundle import Concept, Result
-from inference.ensemble import Ensemble, Prediction
+from inference.ensemble import Ensemble
 from inference.fusion import Score
+from inference.prediction import Prediction
 
 PROCEDURE = Code("36554-4", "LN", "XR Chest Single view")
 OUTCOMES = {
@@ -26,7 +27,7 @@ PRESENCE = {
     Result.NEGATIVE: codes.SCT.Absent,
     Result.INDETERMINATE: codes.SCT.Indeterminate,
 }
-# A derived finding is a screening result: nothing is said to be present, and its number is no probability of disease.
+# In a screening result nothing is said to be present, and its number is no probability of disease.
 SCREENING = PRESENCE | {Result.POSITIVE: codes.SCT.Positive, Result.NEGATIVE: codes.SCT.Negative}
 SCREENING_SCORE = Code("SCORE", PRIVATE_SCHEME, "Screening score")
 NO_UNITS = Code("1", "UCUM", "no units")
@@ -55,7 +56,7 @@ def build_report(
         for prediction in filter(None, [analysis.prediction])
         for name, score in prediction.scores.items()
     ]
-    not_analyzed = analysis.unscored and f"Not analyzed: {analysis.unscored}. This is not a negative result."
+    not_analyzed = f"Not analyzed: {analysis.unscored}. This is not a negative result." if analysis.unscored else None
     outcome = hd.sr.QualitativeEvaluation(codes.DCM.SummaryOfAnalyses, OUTCOMES[analysis.status])
     groups.append(group("analysis", [not_analyzed, *analysis.notes, DISCLAIMER], qualitative_evaluations=[outcome]))
 
@@ -77,7 +78,7 @@ def _code(concept: Concept) -> Code:
 
 def _finding(score: Score, prediction: Prediction) -> dict[str, object]:
     finding = score.finding
-    number, answers = (SCREENING_SCORE, SCREENING) if finding.derived_from else (codes.DCM.Probability, PRESENCE)
+    number, answers = (SCREENING_SCORE, SCREENING) if finding.screening else (codes.DCM.Probability, PRESENCE)
     measurements = [hd.sr.Measurement(number, round(score.probability, 4), NO_UNITS)]
     for measure, value in prediction.measures.items():
         if measure.finding == finding.name:

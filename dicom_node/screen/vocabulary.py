@@ -1,4 +1,4 @@
-"""The words that headers use, in the languages met so far. Text is upper-cased and stripped of accents and dots first."""
+"""The words that headers use, in several languages. Text is upper-cased and stripped of accents and dots first."""
 
 import re
 import unicodedata

@@ -91,7 +91,7 @@ def give_up(store: Store, delivery: Delivery, state: str, error: str) -> None:
 def substitute(store: Store, delivery: Delivery, successor: StoredResult, why: str) -> None:
     """Queue the same report in another SOP class, in place of one that was refused."""
     with store.writing() as connection:
-        columns = {"state": "cancelled", "error": why, "maybe_stored": delivery.maybe_stored}
+        columns: dict[str, Any] = {"state": "cancelled", "error": why, "maybe_stored": delivery.maybe_stored}
         if _settle(connection, delivery, why, **columns):
             add_result(connection, delivery.job_id, successor, [delivery.destination])
             return

@@ -51,7 +51,7 @@ def summaries(connection: Connection, rows: Sequence[Row[Any]]) -> Iterator[dict
     query = (
         select(
             results,
-            deliveries.c["destination", "state", "attempts", "error", "maybe_stored"],
+            *deliveries.c["destination", "state", "attempts", "error", "maybe_stored"],
             outages.c.error.label("outage"),
         )
         .select_from(results.join(deliveries).outerjoin(outages, outages.c.destination == deliveries.c.destination))
@@ -73,7 +73,9 @@ def summaries(connection: Connection, rows: Sequence[Row[Any]]) -> Iterator[dict
 
 
 def timeline(connection: Connection, job: Row[Any]) -> list[tuple[str, str]]:
-    later = connection.execute(select(events.c["at", "text"]).where(events.c.job_id == job.id).order_by(events.c.id))
+    later = connection.execute(
+        select(events.c.at, events.c.text).where(events.c.job_id == job.id).order_by(events.c.id)
+    )
     return [(moment(at), what) for at, what in [(job.received_at, f"received from {job.sender}"), *later]]
 
 

@@ -1,9 +1,10 @@
-"""ImageNet networks up to the end of their stride-16 stage, as torchvision defines them.
+"""ImageNet networks without their classifiers, as torchvision defines them: whole, or to the end of stride 16.
 
 Layers carry the names of the published weights, so loading is a look-up by name.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import keras
 import numpy as np
@@ -30,9 +31,9 @@ def stem(x: Tensor, conv_name: str, norm_name: str) -> Tensor:
     return layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
 
 
-def resnet50(x: Tensor) -> Tensor:
+def resnet50(x: Tensor, whole: bool) -> Tensor:
     x = stem(x, "conv1", "bn1")
-    for stage, (width, blocks) in enumerate([(64, 3), (128, 4), (256, 6)], start=1):
+    for stage, (width, blocks) in enumerate([(64, 3), (128, 4), (256, 6), (512, 3)][: 3 + whole], start=1):
         for block in range(blocks):
             name, stride = f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1
             y = ops.relu(norm(conv(x, f"{name}.conv1", width, 1), f"{name}.bn1"))
@@ -44,22 +45,22 @@ def resnet50(x: Tensor) -> Tensor:
     return x
 
 
-def densenet201(x: Tensor) -> Tensor:
+def densenet201(x: Tensor, whole: bool) -> Tensor:
     x = stem(x, "features.conv0", "features.norm0")
-    for block, depth in enumerate([6, 12, 48], start=1):
+    for block, depth in enumerate([6, 12, 48, 32][: 3 + whole], start=1):
         for layer in range(1, depth + 1):
             name = f"features.denseblock{block}.denselayer{layer}"
             y = conv(ops.relu(norm(x, f"{name}.norm1")), f"{name}.conv1", 128, 1)
             y = conv(ops.relu(norm(y, f"{name}.norm2")), f"{name}.conv2", 32, 3)
             x = ops.concatenate([x, y], axis=-1)
-        x = ops.relu(norm(x, f"features.transition{block}.norm"))
-        if block < 3:
+        x = ops.relu(norm(x, f"features.transition{block}.norm" if block < 4 else "features.norm5"))
+        if block < 3 + whole:
             # Published as convolution, then pooling. Both are linear, and this order costs a quarter.
             x = conv(layers.AveragePooling2D(2)(x), f"features.transition{block}.conv", x.shape[-1] // 2, 1)
     return x
 
 
-def inception_v3(x: Tensor) -> Tensor:
+def inception_v3(x: Tensor, whole: bool) -> Tensor:
     def unit(x: Tensor, name: str, filters: int, kernel: Kernel = 1, stride: int = 1, padded: bool = True) -> Tensor:
         return ops.relu(norm(conv(x, f"{name}.conv", filters, kernel, stride, padded), f"{name}.bn", 1e-3))
 
@@ -99,27 +100,84 @@ def inception_v3(x: Tensor) -> Tensor:
             pooled(x, f"{name}.branch_pool", 192),
         ]
         x = ops.concatenate(branches, axis=-1)
+    if not whole:
+        return x
+    narrow = chain(x, "Mixed_7a.branch7x7x3", (192, 1), (192, wide), (192, tall))
+    branches = [
+        unit(unit(x, "Mixed_7a.branch3x3_1", 192), "Mixed_7a.branch3x3_2", 320, 3, 2, padded=False),
+        unit(narrow, "Mixed_7a.branch7x7x3_4", 192, 3, 2, padded=False),
+        layers.MaxPooling2D(3, 2)(x),
+    ]
+    x = ops.concatenate(branches, axis=-1)
+    for name in ("Mixed_7b", "Mixed_7c"):
+        forks = {
+            f"{name}.branch3x3_2": unit(x, f"{name}.branch3x3_1", 384),
+            f"{name}.branch3x3dbl_3": chain(x, f"{name}.branch3x3dbl", (448, 1), (384, 3)),
+        }
+        tines = [
+            unit(y, fork + end, 384, kernel)
+            for fork, y in forks.items()
+            for end, kernel in [("a", (1, 3)), ("b", (3, 1))]
+        ]
+        x = ops.concatenate([unit(x, f"{name}.branch1x1", 320), *tines, pooled(x, f"{name}.branch_pool", 192)], axis=-1)
     return x
 
 
-DEFINITIONS: dict[str, Callable[[Tensor], Tensor]] = {
+def mobilenet_v2(x: Tensor, whole: bool) -> Tensor:
+    def depthwise(x: Tensor, name: str, stride: int) -> Tensor:
+        return layers.DepthwiseConv2D(3, stride, use_bias=False, name=f"{name}.conv_dw")(layers.ZeroPadding2D(1)(x))
+
+    x = ops.relu6(norm(conv(x, "conv_stem", 32, 3, 2), "bn1"))
+    x = ops.relu6(norm(depthwise(x, "blocks.0.0", 1), "blocks.0.0.bn1"))
+    x = norm(conv(x, "blocks.0.0.conv_pw", 16, 1), "blocks.0.0.bn2")
+    stages = [(24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)]
+    for stage, (width, blocks, stride) in enumerate(stages if whole else stages[:4], start=1):
+        for block in range(blocks):
+            name = f"blocks.{stage}.{block}"
+            y = ops.relu6(norm(conv(x, f"{name}.conv_pw", 6 * x.shape[-1], 1), f"{name}.bn1"))
+            y = ops.relu6(norm(depthwise(y, name, 1 if block else stride), f"{name}.bn2"))
+            y = norm(conv(y, f"{name}.conv_pwl", width, 1), f"{name}.bn3")
+            x = x + y if block else y
+    return ops.relu6(norm(conv(x, "conv_head", 1280, 1), "bn2")) if whole else x
+
+
+def vgg(deep_blocks: int, x: Tensor, whole: bool) -> Tensor:
+    index = 0  # PyTorch numbers every module, activations and pools included
+    for stage, (width, depth) in enumerate(
+        [(64, 2), (128, 2), (256, deep_blocks), (512, deep_blocks), (512, deep_blocks)]
+    ):
+        for _ in range(depth):
+            x = layers.Conv2D(width, 3, padding="same", activation="relu", name=f"features.{index}")(x)
+            index += 2
+        x = layers.MaxPooling2D(2)(x) if whole or stage < 4 else x
+        index += 1
+    return x
+
+
+DEFINITIONS: dict[str, Callable[[Tensor, bool], Tensor]] = {
     "densenet201": densenet201,
     "inception_v3": inception_v3,
     "resnet50": resnet50,
+    "mobilenet_v2": mobilenet_v2,
+    "vgg16": partial(vgg, 3),
+    "vgg19": partial(vgg, 4),
 }
 
 
-def trunk(architecture: str, size: int) -> keras.Model:
-    """The network with random weights: normalized RGB in, a grid of features out."""
+def torchvision_network(architecture: str, size: int, whole: bool) -> keras.Model:
+    """With random weights: normalized RGB in, a grid of features out."""
     image = keras.Input((size, size, 3))
-    return keras.Model(image, DEFINITIONS[architecture](image), name=architecture)
+    return keras.Model(image, DEFINITIONS[architecture](image, whole))
 
 
 def load_published(network: keras.Model, weights: Mapping[str, np.ndarray]) -> None:
-    """Fill a trunk from tensors named and laid out as PyTorch saves them."""
+    """Fill a network from tensors named and laid out as PyTorch saves them."""
     for layer in network.layers:
         if isinstance(layer, layers.Conv2D):
-            layer.set_weights([weights[f"{layer.name}.weight"].transpose(2, 3, 1, 0)])
+            bias = [weights[f"{layer.name}.bias"]] if layer.use_bias else []
+            layer.set_weights([weights[f"{layer.name}.weight"].transpose(2, 3, 1, 0), *bias])
+        elif isinstance(layer, layers.DepthwiseConv2D):
+            layer.set_weights([weights[f"{layer.name}.weight"].transpose(2, 3, 0, 1)])
         elif isinstance(layer, layers.BatchNormalization):
             parts = ("weight", "bias", "running_mean", "running_var")
             layer.set_weights([weights[f"{layer.name}.{part}"] for part in parts])

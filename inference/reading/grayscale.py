@@ -9,7 +9,7 @@ def first_number(source: Dataset, keyword: str) -> float | None:
     """The first value of a numeric attribute, or None if there is none that makes sense."""
     try:
         value = source.get(keyword)
-        number = float(value[0] if isinstance(value, MultiValue | list) else value)  # type: ignore[arg-type]
+        number = float(value[0] if isinstance(value, MultiValue | list) else value)
     except (TypeError, ValueError, IndexError):
         return None
     return number if np.isfinite(number) else None

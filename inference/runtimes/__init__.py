@@ -27,9 +27,10 @@ def candidates(bundle: Bundle, name: RuntimeName, many_callers: bool = False) ->
     """The bundle's network in each precision that the runtime offers here, fastest first."""
     if choose(name) == "tensorflow":
         from inference.networks.assembly import load_network
-        from inference.runtimes.on_tensorflow import TensorFlowRuntime
+        from inference.runtimes import on_tensorflow
 
-        yield TensorFlowRuntime(load_network(bundle))
+        for precision in on_tensorflow.precisions():
+            yield on_tensorflow.TensorFlowRuntime(load_network(bundle, on_tensorflow.POLICIES[precision]), precision)
     else:
         from inference.runtimes.on_openvino import OpenVinoRuntime, precisions
 

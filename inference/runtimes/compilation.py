@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from inference.architectures import ARCHITECTURES, ModelError
+from inference.architectures import ModelError
 from inference.bundle import Bundle
 from inference.cache import cache_folder
 
@@ -36,7 +36,7 @@ def _compile_behind_a_progress_bar(bundle: Bundle, network: Path) -> None:
     console = Console(stderr=True)
     columns = ("{task.description}", BarColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("", total=len(bundle.description.members) + 2)
+        task = progress.add_task("", total=len(bundle.description.published) + 2)
         for done, step in enumerate(_steps(bundle, network)):
             progress.update(task, description=step, completed=done)
             if not console.is_terminal:
@@ -47,12 +47,12 @@ def _steps(bundle: Bundle, network: Path) -> Iterator[str]:
     with FileLock(network.parent.with_suffix(".lock")):
         if network.exists():
             return
-        for name in bundle.description.members:
-            yield f"Fetching {ARCHITECTURES[name].title}"
-            ARCHITECTURES[name].fetch()
+        for title, published in bundle.description.published.items():
+            yield f"Fetching {title}"
+            published.fetch()
         yield "Compiling the model for this machine (once, about a minute)"
-        command = [sys.executable, "-P", "-m", "inference.runtimes.convert", bundle.folder, network]
-        converter = subprocess.run(command, capture_output=True, text=True)  # type: ignore[call-overload]
+        command = [sys.executable, "-P", "-m", "inference.runtimes.convert", str(bundle.folder), str(network)]
+        converter = subprocess.run(command, capture_output=True, text=True)
         if converter.returncode:
             cause = converter.stderr.strip().rpartition("\n")[2] or f"exit status {converter.returncode}"
             raise ModelError(f"The model in {bundle.folder} could not be compiled: {cause}")

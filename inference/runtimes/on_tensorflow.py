@@ -6,12 +6,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+POLICIES = {"f16": "mixed_float16", "f32": "float32"}
+
+
+def precisions() -> list[str]:
+    """Fastest first."""
+    return ["f16", "f32"] if tf.config.list_physical_devices("GPU") else ["f32"]
+
 
 class TensorFlowRuntime:
     name = "tensorflow"
-    precision = "f32"
 
-    def __init__(self, network: keras.Model) -> None:
+    def __init__(self, network: keras.Model, precision: str = "f32") -> None:
+        self.precision = precision
         on_gpu = bool(tf.config.list_physical_devices("GPU"))
         self._run = tf.function(lambda pictures: network(pictures, training=False), jit_compile=on_gpu)
 

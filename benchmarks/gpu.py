@@ -1,0 +1,110 @@
+"""The default ensemble and full tuning on a GPU, with seeded weights, through Keras on JAX.
+
+    KERAS_BACKEND=jax python -m benchmarks.gpu
+
+It needs neither TensorFlow nor the hub. The networks are the ones that the TensorFlow runtime serves.
+"""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import jax
+import keras
+import numpy as np
+from safetensors.numpy import load_file
+
+from inference.bundle import WEIGHTS, Bundle, DenseTop, Description, Trunk
+from inference.fusion import decide
+from inference.networks.assembly import assemble, export
+from inference.networks.extractor import computing_in, extractor
+from inference.phantom import phantom
+from training.fitting.tuning import tunable
+
+PICTURES = np.stack([np.roll(phantom(224, shade / 32), shade, 1) for shade in range(32)])[..., None]
+
+
+def seeded(trunk: Trunk) -> tuple[keras.Model, np.ndarray]:
+    """Random weights, with batch statistics taken from the pictures so that activations have a trained size."""
+    network = extractor(trunk, 224)
+    for layer in network.layers[-1].layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0
+            # Like trained ones, and unlike random ones, these do not amplify every small change.
+            layer.beta.assign(layer.beta + 1)
+    network(PICTURES, training=True)
+    return network, np.asarray(network(PICTURES))
+
+
+def seeded_bundle() -> tuple[Description, dict[str, np.ndarray]]:
+    """The default bundle's tops on seeded trunks."""
+    bundle = Bundle.open()
+    tensors, members = load_file(bundle.folder / WEIGHTS), []
+    for index, member in enumerate(bundle.description.members):
+        (network, grid), name = seeded(member.trunks[0]), f"member{index}"
+        tensors |= export(network, f"{name}.fold0.trunk0")
+        tensors[f"{name}.pooled.mean"] = grid.mean(axis=(0, 1, 2))
+        tensors[f"{name}.pooled.scale"] = np.full(grid.shape[-1], 1 / grid.mean(axis=(1, 2)).std(axis=0).mean())
+        projected = (grid - tensors[f"{name}.pooled.mean"]) @ tensors[f"{name}.projection.kernel"]
+        tensors[f"{name}.projection.kernel"] = tensors[f"{name}.projection.kernel"] / projected.std()
+        tensors[f"{name}.projection.bias"] = -tensors[f"{name}.pooled.mean"] @ tensors[f"{name}.projection.kernel"]
+        members.append(member.model_copy(update={"trunks": [member.trunks[0].model_copy(update={"stored": True})]}))
+    return bundle.description.model_copy(update={"members": members}), tensors
+
+
+def compiled(network: keras.Model, device: str) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+    """From host memory to host memory."""
+    place = jax.devices(device)[0]
+    groups = (network.trainable_variables, network.non_trainable_variables)
+    weights = [[jax.device_put(variable.value, place) for variable in group] for group in groups]
+    run = jax.jit(lambda weights, pictures: network.stateless_call(*weights, pictures)[0])
+    return lambda pictures: jax.device_get(run(weights, jax.device_put(pictures, place)))
+
+
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats + 3):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[3:])
+
+
+def serving() -> None:
+    description, tensors = seeded_bundle()
+
+    def probabilities(outputs: dict[str, np.ndarray]) -> np.ndarray:
+        scores = [decide(description.findings, {"lung_opacity": one[:, 0]}) for one in outputs["logits"]]
+        return np.array([one["lung_opacity"].probability for one in scores])
+
+    on_cpu = probabilities(compiled(assemble(description, tensors), "cpu")(PICTURES))
+    print(f"On the CPU, the {len(on_cpu)} probabilities run from {on_cpu.min():.3f} to {on_cpu.max():.3f}")
+    run = compiled(assemble(description, tensors, "mixed_float16"), "gpu")
+    many = np.tile(PICTURES, (4, 1, 1, 1))
+    print(f"Mixed precision: largest gap to the CPU {np.abs(probabilities(run(many))[:32] - on_cpu).max():.4f}")
+    print(f"One image: {1000 * median_seconds(lambda: run(PICTURES[:1]), 200):.2f} ms")
+    print(
+        f"Batches of {len(many)}: {len(many) / median_seconds(lambda: run(many), 30):.0f} images a second", flush=True
+    )
+
+
+def tuning(architecture: str, batch: int = 64, steps: int = 40) -> None:
+    with computing_in("mixed_float16"):
+        trunk = extractor(Trunk(architecture=architecture, size=224, whole=True), 224)
+        network, _ = tunable([trunk], DenseTop(), findings=1, share=1, augment=True)
+        network.compile(keras.optimizers.Adam(1e-4), keras.losses.BinaryCrossentropy(from_logits=True))
+    pictures = np.resize(PICTURES, (batch * steps, *PICTURES.shape[1:]))
+    labels = np.resize(np.arange(32) >= 16, (len(pictures), 1)).astype(np.float32)
+    first = network.fit(pictures, labels, batch, verbose=0).history["loss"][0]
+    start = time.perf_counter()
+    last = network.fit(pictures, labels, batch, epochs=3, verbose=0).history["loss"][-1]
+    speed = 3 * len(pictures) / (time.perf_counter() - start)
+    print(f"Tuning {architecture}: {speed:.0f} images a second; loss {first:.3f} to {last:.3f}", flush=True)
+
+
+if __name__ == "__main__":
+    keras.utils.set_random_seed(0)
+    print(jax.devices()[0].device_kind, "JAX", jax.__version__, "Keras", keras.__version__)
+    for job in sys.argv[1:] or ["serving", "resnet50", "inception_v3", "densenet201"]:
+        serving() if job == "serving" else tuning(job)

@@ -1,0 +1,111 @@
+"""A whole bundle as one Keras network, and the names under which its weights are stored.
+
+Its outputs are `logits` by member and finding and, where the bundle has them, `heat`, `view`, `novelty` and `measures`.
+"""
+
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+from keras import KerasTensor as Tensor
+from keras import ops
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from inference.architectures import ARCHITECTURES, ModelError
+from inference.bundle import WEIGHTS, Bundle, DenseTop, Description, Member, Trunk
+from inference.networks.extractor import STRIDE, computing_in, extractor
+from inference.networks.tops import SpatialTops, dense_top
+
+Tensors = Mapping[str, np.ndarray]
+
+
+def export(part: keras.Layer, name: str) -> dict[str, np.ndarray]:
+    return {f"{name}.{index}": np.ascontiguousarray(weight) for index, weight in enumerate(part.get_weights())}
+
+
+def restore(part: keras.Layer, tensors: Tensors, name: str) -> None:
+    part.set_weights([tensors[f"{name}.{index}"] for index in range(len(part.weights))])
+
+
+def within(tensors: Tensors, prefix: str) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def load_network(bundle: Bundle, policy: str = "float32") -> keras.Model:
+    try:
+        return assemble(bundle.description, load_file(bundle.folder / WEIGHTS), policy)
+    except (KeyError, ValueError, SafetensorError) as error:
+        raise ModelError(f"{bundle.folder / WEIGHTS} does not fit its model.json: {error!r}") from error
+
+
+def assemble(description: Description, tensors: Tensors, policy: str = "float32") -> keras.Model:
+    """The trunks compute under the given dtype policy, and everything after them in float32."""
+    size = description.preprocessing.size
+    picture = keras.Input((size, size, 1))
+    members = [
+        member_outputs(member, within(tensors, f"member{index}."), picture, len(description.learned), policy)
+        for index, member in enumerate(description.members)
+    ]
+    outputs = {"logits": ops.stack([ops.mean(member["logits"], axis=1) for member in members], axis=1)}
+    if "heat" in members[0]:
+        cells = ops.mean(ops.concatenate([member["heat"] for member in members], axis=1), axis=1)
+        outputs["heat"] = ops.reshape(ops.sigmoid(cells), (-1, size // STRIDE, size // STRIDE, cells.shape[-1]))
+    if description.gate or description.measures:
+        pooled = ops.concatenate([member["pooled"] for member in members], axis=-1)
+    if description.gate:
+        typical = _standardized(pooled, tensors, "gate")
+        outputs["view"] = ops.softmax(_linear(typical, tensors, "gate"))
+        outputs["novelty"] = ops.mean(ops.square(typical), axis=-1, keepdims=True)
+    if description.measures:
+        evidence = [ops.mean(outputs["logits"], axis=1), ops.mean(outputs["heat"], axis=(1, 2)), pooled]
+        outputs["measures"] = _linear(
+            _standardized(ops.concatenate(evidence, -1), tensors, "measures"), tensors, "measures"
+        )
+    return keras.Model(picture, outputs)
+
+
+def member_outputs(
+    member: Member, tensors: Tensors, picture: Tensor, findings: int, policy: str = "float32"
+) -> dict[str, Tensor]:
+    """`logits` and `heat` have an axis for the folds."""
+    logits = []
+    for fold in range(member.folds):
+        if fold == 0 or member.tuned:
+            with computing_in(policy):
+                named = {f"fold{fold}.trunk{index}": trunk for index, trunk in enumerate(member.trunks)}
+                grids = [_trunk(trunk, tensors, name, picture) for name, trunk in named.items()]
+            pooled = ops.concatenate([ops.mean(grid, axis=(1, 2)) for grid in grids], axis=-1)
+            features = pooled if member.tuned else _standardized(pooled, tensors, "pooled")
+        if isinstance(member.top, DenseTop):
+            top = dense_top(member.top, features.shape[-1], findings)
+            restore(top, tensors, f"fold{fold}.top")
+            logits.append(top(features))
+    if isinstance(member.top, DenseTop):
+        return {"logits": ops.stack(logits, axis=1), "pooled": pooled}
+    tops = SpatialTops(member.folds, member.top.hidden, findings, picture.shape[1] // STRIDE)
+    scores, heat = tops(_linear(grids[0], tensors, "projection"), features)
+    restore(tops, tensors, "tops")
+    return {"logits": scores, "heat": heat, "pooled": pooled}
+
+
+def _trunk(trunk: Trunk, tensors: Tensors, name: str, picture: Tensor) -> Tensor:
+    if trunk.stored:
+        network = extractor(trunk, picture.shape[1])
+        restore(network, tensors, name)
+    elif published := ARCHITECTURES[trunk.architecture].published:
+        network = extractor(trunk, picture.shape[1], published.fetch())
+    else:
+        raise ValueError(f"{trunk.architecture} is neither stored nor published")
+    return ops.cast(network(picture), "float32")
+
+
+def _standardized(x: Tensor, tensors: Tensors, name: str) -> Tensor:
+    return (x - tensors[f"{name}.mean"]) * tensors[f"{name}.scale"]
+
+
+def _linear(x: Tensor, tensors: Tensors, name: str) -> Tensor:
+    layer = keras.layers.Dense(len(tensors[f"{name}.bias"]))
+    result = layer(x)
+    layer.set_weights([tensors[f"{name}.kernel"], tensors[f"{name}.bias"]])
+    return result

@@ -1,0 +1,79 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from inference.bundle import Bundle
+from inference.ensemble import Ensemble
+from tests.support.node import NodeProcess
+from tests.support.peers import Archive, ScriptedPacs
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def model():
+    return Ensemble.load(Bundle.open(), "openvino")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("TEST_RADIOGRAPHS") or Path(__file__).parents[2] / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip("needs the public radiographs; set TEST_RADIOGRAPHS to their folder")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_users_settings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    with Archive(tmp_path / "archive") as running:
+        yield running
+
+
+@pytest.fixture
+def scripted():
+    with ScriptedPacs() as running:
+        yield running
+
+
+@pytest.fixture
+def start_node(tmp_path, model):
+    """Starts a node with the given TOML and flags. The `model` fixture has compiled the model by then."""
+    nodes = []
+
+    def start(*flags, **options):
+        nodes.append(NodeProcess(tmp_path, *flags, **options))
+        return nodes[-1].start()
+
+    yield start
+    for node in nodes:
+        node.kill()
+
+
+@pytest.fixture(scope="session")
+def route(tmp_path_factory, model):
+    """One node and its archive, for the tests that only send it something new."""
+    folder = tmp_path_factory.mktemp("route")
+    with Archive(folder / "archive") as archive:
+        node = NodeProcess(folder, "--pacs", archive.address).start()
+        yield node, archive
+        node.kill()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (folder := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", folder], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a small tmpfs")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)

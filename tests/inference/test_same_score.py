@@ -1,0 +1,30 @@
+"""The same picture gets the same score, however it is stored."""
+
+from itertools import islice
+
+import pytest
+
+from inference.reading import read_radiograph
+from tests.support.forms import DICOM_FORMS, PICTURE_FORMS, write
+from tests.support.images import chest
+
+TOLERANCE = 0.03
+
+
+def probabilities(model, path):
+    return [score.probability for score in model.predict(read_radiograph(path)).scores.values()]
+
+
+@pytest.mark.parametrize("form", [*DICOM_FORMS, *PICTURE_FORMS])
+def test_form_does_not_move_the_score(model, tmp_path, form):
+    expected = probabilities(model, write("12 bits", chest(700), tmp_path))
+    assert probabilities(model, write(form, chest(700), tmp_path)) == pytest.approx(expected, abs=TOLERANCE)
+
+
+def test_form_does_not_move_scores_near_the_thresholds(model, public_data, tmp_path):
+    """Where the probability is steepest."""
+    pictures = (read_radiograph(path).pixels for path in sorted((public_data / "cohen").iterdir())[::7])
+    scored = ((pixels, probabilities(model, write("12 bits", pixels, tmp_path))) for pixels in pictures)
+    for pixels, expected in islice((pair for pair in scored if 0.25 < pair[1][0] < 0.75), 4):
+        for form in ("8 bits", "MONOCHROME1", "sigmoid", "padded", "collimated", "detector size", "twice the size"):
+            assert probabilities(model, write(form, pixels, tmp_path)) == pytest.approx(expected, abs=TOLERANCE), form

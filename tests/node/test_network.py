@@ -1,0 +1,131 @@
+"""Senders as they are, over real sockets."""
+
+import socket
+import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pydicom import uid
+from pynetdicom import AE, build_context
+
+from tests.support.images import LOSSLESS, changed, encoded, radiograph, save
+from tests.support.peers import RawSender, send
+from tests.support.tools import LOOPBACK, run, wait_for
+
+IMPATIENT = "[limits]\nidle_seconds = 1.5\nconnect_seconds = 1.5\nobject_mb = 2\nassociations = 3\n"
+
+
+def test_thirty_associations_at_once_are_served_beside_silent_connections(route):
+    node, archive = route
+    images = [radiograph() for _ in range(30)]
+    silent = [socket.create_connection((LOOPBACK, node.port)) for _ in range(150)]
+    senders = [RawSender(node.port) for _ in images]
+    with ThreadPoolExecutor(30) as pool:
+        statuses = list(pool.map(lambda sender, image: sender.finish(sender.begin(image)), senders, images))
+    for connection in silent + [sender.socket for sender in senders]:
+        connection.close()
+    node.settle()
+    assert statuses == [0] * 30
+    assert all(len(archive.files(image)) == 2 for image in images)
+
+
+def test_sender_that_aborts_mid_image_leaves_nothing(route):
+    node, _ = route
+    image, before = radiograph(), len(node.spool)
+    for goodbye in (lambda sender: sender.write(7, bytes(4)), lambda sender: sender.socket.close()):
+        with RawSender(node.port) as sender:
+            sender.fragment(sender.begin(image)[:100_000])
+            wait_for(lambda: len(node.spool) == before + 1)
+            goodbye(sender)
+            wait_for(lambda: len(node.spool) == before)
+    assert not node.jobs(image)
+
+
+@pytest.mark.parametrize("syntax", LOSSLESS, ids=lambda syntax: syntax.keyword)
+def test_image_offered_in_one_syntax_alone_gets_the_uncompressed_score(route, syntax):
+    node, _ = route
+    assert node.take(encoded(radiograph(), syntax))["findings"] == node.take(radiograph())["findings"] != {}
+
+
+@pytest.mark.parametrize(
+    ("tool", "flag", "offer"), [("dcmcjpeg", "+eb", "-xy"), ("dcmcjpeg", "+ee", "-xx"), ("dcmcjpls", "+en", "-xu")]
+)
+def test_lossy_image_from_dcmtk_scores_like_its_original(route, tmp_path, tool, flag, offer):
+    node, _ = route
+    image = radiograph()
+    assert run(tool, flag, "+un", save(image, tmp_path / "a.dcm"), "b.dcm").returncode == 0
+    assert run("storescu", offer, "-aet", "PACS", LOOPBACK, node.port, "b.dcm").returncode == 0
+    expected = node.take(radiograph())["findings"]["lung_opacity"]["probability"]
+    assert node.jobs(image)[0]["findings"]["lung_opacity"]["probability"] == pytest.approx(expected, abs=0.03)
+
+
+def test_syntax_that_can_be_read_is_chosen_over_one_that_cannot(route):
+    offer = build_context(
+        uid.ComputedRadiographyImageStorage, [uid.MPEG2MPML, uid.JPEGLSLossless, uid.ImplicitVRLittleEndian]
+    )
+    association = AE("PACS").associate(LOOPBACK, route[0].port, [offer])
+    assert association.accepted_contexts[0].transfer_syntax == [uid.JPEGLSLossless]
+    association.release()
+
+
+def test_private_class_beside_the_image_does_not_stall_the_route(route):
+    node, _ = route
+    private = radiograph(SOPClassUID="1.3.46.670589.11.0.0.12.2")
+    assert node.take(private, radiograph())["status"] == "analyzed"
+    assert node.jobs(private)[0]["reason"] == "not a radiograph: a private SOP class"
+
+
+def test_frontal_is_analyzed_when_it_arrives_after_its_lateral(route):
+    node, archive = route
+    frontal = radiograph()
+    lateral = changed(frontal, ViewPosition="LL", SOPInstanceUID=uid.generate_uid())
+    assert node.take(lateral)["reason_code"] == "view"
+    assert archive.files(frontal) == []
+    assert node.take(frontal)["status"] == "analyzed"
+    assert len(archive.files(frontal)) == 2
+
+
+def test_limits_refuse_quickly_in_bounded_memory(start_node):
+    node = start_node(toml=IMPATIENT)
+    memory = node.family[0].memory_info().rss
+
+    with socket.create_connection((LOOPBACK, node.port), 30) as silent:
+        assert silent.recv(1) == b""
+    with socket.create_connection((LOOPBACK, node.port), 30) as liar:
+        liar.sendall(struct.pack(">BxL", 1, 2**32 - 1))
+        assert liar.recv(1) in (b"", b"\x07")
+    with RawSender(node.port) as idle:
+        assert idle.accepted and idle.is_dropped()
+    with RawSender(node.port) as liar:
+        liar.socket.sendall(struct.pack(">BxL", 4, 3 * 2**30))
+        assert liar.is_dropped()
+    with RawSender(node.port) as staller, pytest.raises(ConnectionError):
+        staller.socket.sendall(struct.pack(">BxL", 4, 1000))
+        for _ in range(900):  # each byte comes well within the idle time
+            staller.socket.sendall(b"\0")
+            time.sleep(0.1)
+    with RawSender(node.port) as chatterer, pytest.raises(ConnectionError):
+        for _ in range(1000):
+            chatterer.fragment(bytes(2**19), flags=1)
+    with RawSender(node.port) as large:
+        assert large.finish(large.begin(radiograph()) + bytes(3 * 2**20)) == 0xA700
+        assert large.finish(large.begin(radiograph())) == 0
+    with RawSender(node.port) as endless, pytest.raises(ConnectionError):
+        endless.begin(radiograph())
+        for _ in range(1000):
+            endless.fragment(bytes(2**19))
+
+    node.settle()
+    assert node.family[0].memory_info().rss - memory < 40e6
+    wait_for(lambda: not list((node.data / "spool" / "partial").iterdir()))
+    with (
+        RawSender(node.port) as one,
+        RawSender(node.port) as two,
+        RawSender(node.port) as three,
+        RawSender(node.port) as four,
+    ):
+        assert [one.accepted, two.accepted, three.accepted] == [True] * 3
+        assert four.answer == b"\x03\0\0\0\0\x04\0\x02\x03\x02"  # transient: a local limit is exceeded
+    wait_for(lambda: send(node.port, radiograph()) == [0])
+    assert "Traceback" not in node.log

@@ -1,0 +1,111 @@
+"""A real `dicom-node start`, as an administrator would run it."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import urllib.error
+import urllib.request
+
+import psutil
+
+from dicom_node.store import history
+from dicom_node.store.database import Store
+from dicom_node.store.schema import jobs
+from tests.support.peers import send
+from tests.support.tools import COMMAND, LOOPBACK, cli, free_port, wait_for
+
+
+class NodeProcess:
+    def __init__(self, folder, *flags, toml="", env=None, data=None):
+        self.data, self.config, self._log = data or folder / "data", folder / "node.toml", folder / "node.log"
+        self.port, self.console_port = free_port(), free_port()
+        self.flags, self.toml, self._env = flags, toml, env or {}
+        self.process = self._store = None
+
+    def start(self, wait=True):
+        self.config.write_text(self.toml)
+        ports = ["--port", self.port, "--console-port", self.console_port]
+        command = [*COMMAND, "start", "--config", self.config, "--data-dir", self.data, *ports, *self.flags]
+        started = self.log.count("Ctrl-C stops")
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                list(map(str, command)), stdout=log, stderr=log, env=os.environ | self._env, start_new_session=True
+            )
+        if wait:
+            wait_for(lambda: self.log.count("Ctrl-C stops") > started or self.process.poll() is not None, 300)
+            assert self.process.poll() is None, self.log
+        return self
+
+    def stop(self):
+        """As Ctrl-C does: the signal reaches the whole group."""
+        os.killpg(self.process.pid, signal.SIGINT)
+        return self.process.wait(60)
+
+    def kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        if self._store:
+            self._store.close()
+
+    def restart(self, toml=None):
+        self.kill()
+        self.toml = self.toml if toml is None else toml
+        return self.start()
+
+    @property
+    def log(self):
+        return self._log.read_text() if self._log.exists() else ""
+
+    @property
+    def store(self):
+        self._store = self._store or Store(self.data)
+        return self._store
+
+    @property
+    def spool(self):
+        return [path for path in (self.data / "spool").rglob("*") if path.is_file()]
+
+    @property
+    def family(self):
+        main = psutil.Process(self.process.pid)
+        return [main, *main.children(recursive=True)]
+
+    @property
+    def worker(self):
+        return next(one for one in self.family if "--multiprocessing-fork" in one.cmdline())
+
+    def cli(self, *arguments):
+        return cli(*arguments, "--data-dir", self.data)
+
+    def get(self, path):
+        try:
+            with urllib.request.urlopen(f"http://{LOOPBACK}:{self.console_port}{path}") as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def jobs(self, image=None):
+        with self.store.reading() as connection:
+            return list(
+                history.find(connection, [jobs.c.sop_instance_uid == image.SOPInstanceUID] if image else [], None)
+            )
+
+    def settle(self, deliveries=True, seconds=90):
+        def idle():
+            with self.store.reading() as connection:
+                return not history.queued(connection) and not (
+                    deliveries and any(state == "pending" for _, state in history.backlog(connection))
+                )
+
+        try:
+            wait_for(idle, seconds)
+        except AssertionError as error:
+            raise AssertionError(self.log[-3000:]) from error
+
+    def take(self, *images, deliveries=True):
+        """Send, wait until all is done, and give the last image's latest job."""
+        assert send(self.port, *images) == [0] * len(images), self.log[-2000:]
+        self.settle(deliveries)
+        return (self.jobs(images[-1]) or [None])[-1]

@@ -1,0 +1,1 @@
+"""Builds a model bundle from labelled radiographs, and measures it."""

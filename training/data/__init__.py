@@ -1,0 +1,1 @@
+"""From manifests to features: reading, checking, splitting, augmenting and caching."""

@@ -1,0 +1,143 @@
+"""Frozen trunks are run once for each picture, and what they give is kept on disk."""
+
+import hashlib
+import threading
+import timeit
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import cv2
+import keras
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from inference.bundle import Preprocessing, Trunk
+from inference.cache import appearing_whole, cache_folder
+from inference.networks.extractor import STRIDE
+from inference.preprocessing import Region
+from inference.runtimes import Runtime, choose
+from inference.runtimes.on_openvino import OpenVinoRuntime
+from inference.runtimes.on_tensorflow import TensorFlowRuntime, to_openvino
+from inference.threads import in_threads
+from training.data.examples import Example, Prepared
+from training.data.rows import Rows
+from training.data.weights import Origin
+from training.progress import track
+
+COMPONENTS = 256
+_BUILDING = threading.Lock()
+
+
+@dataclass
+class Features:
+    """For some examples, in their order."""
+
+    pooled: dict[Trunk, Rows] = field(default_factory=lambda: defaultdict(Rows))
+    """Each channel's mean over the grid."""
+    cells: dict[Trunk, Rows] = field(default_factory=lambda: defaultdict(Rows))
+    """A cut trunk's grid, reduced to its principal components."""
+    masks: Rows = field(default_factory=Rows)
+    pictures: Rows = field(default_factory=Rows)
+    """In place of features, when the trunks are tuned."""
+    regions: list[Region] = field(default_factory=list)
+
+    def joined(self, trunks: Sequence[Trunk], rows: np.ndarray | slice) -> np.ndarray:
+        return np.concatenate([self.pooled[trunk][rows] for trunk in trunks], axis=1)
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:32]
+
+
+def standardizer(rows: np.ndarray) -> dict[str, np.ndarray]:
+    deviation = rows.std(axis=0)
+    # Some channels hardly ever fire on a radiograph.
+    return {"mean": rows.mean(axis=0), "scale": 1 / (deviation + 0.1 * deviation.mean() + np.float32(1e-30))}
+
+
+class CachedTrunk:
+    def __init__(self, origin: Origin, size: int, sample: np.ndarray) -> None:
+        """A cut trunk finds the principal components of its cells on the `sample` of pictures."""
+        self._origin, self._size = origin, size
+        self._runtime: Runtime | None = None
+        trunk = origin.trunk
+        digest = _digest(
+            origin.identity.encode(), trunk.model_dump_json().encode() if trunk.whole else sample.tobytes()
+        )
+        self._folder = cache_folder("features", f"{trunk.architecture}-{digest}")
+        self.projection = {} if trunk.whole else self._projection(sample)
+
+    def _grid(self, picture: np.ndarray) -> np.ndarray:
+        with _BUILDING:
+            if self._runtime is None:
+                extractor = self._origin.network(self._size)
+                network = keras.Model(extractor.input, {"grid": extractor.output})
+                if choose("auto") == "tensorflow":
+                    self._runtime = TensorFlowRuntime(network)
+                else:
+                    self._runtime = OpenVinoRuntime(to_openvino(network), many_callers=True)
+        return self._runtime(picture[None])["grid"][0]
+
+    @property
+    def milliseconds(self) -> float:
+        """For one picture, as measured when it was first asked for."""
+        if not (path := self._folder / "milliseconds").exists():
+            run = partial(self._grid, np.zeros((self._size, self._size), np.float32))
+            with appearing_whole(path) as draft:
+                draft.write_text(f"{1000 * min(timeit.repeat(run, number=1, repeat=6)):.1f}")
+        return float(path.read_text())
+
+    def _projection(self, sample: np.ndarray) -> dict[str, np.ndarray]:
+        path = self._folder / "projection.safetensors"
+        if not path.exists():
+            grids = list(in_threads(self._grid, track(sample, f"Sampling {self._origin.trunk.architecture}")))
+            cells = np.concatenate(grids).reshape(-1, grids[0].shape[-1])
+            mean, scale = standardizer(cells).values()
+            cells = (cells - mean) * scale
+            variances, axes = np.linalg.eigh((cells.T @ cells).astype(np.float64) / len(cells))
+            kernel = axes[:, ::-1][:, :COMPONENTS] * scale[:, None] / np.sqrt(variances[-COMPONENTS:].mean())
+            kernel = np.ascontiguousarray(kernel, np.float32)
+            with appearing_whole(path) as draft:
+                save_file({"kernel": kernel, "bias": -mean @ kernel}, draft)
+        return load_file(path)
+
+    def features(self, picture: np.ndarray, key: str) -> dict[str, np.ndarray]:
+        path = self._folder / f"{key}.safetensors"
+        if not path.exists():
+            grid = self._grid(picture)
+            found = {"pooled": grid.mean(axis=(0, 1))}
+            if self.projection:
+                cells = np.tensordot(grid, self.projection["kernel"], 1) + self.projection["bias"]
+                found["cells"] = cells.astype(np.float16)
+            with appearing_whole(path) as draft:
+                save_file(found, draft)
+        return load_file(path)
+
+
+class FeatureStore:
+    def __init__(self, frozen: Collection[Origin], preprocessing: Preprocessing, sample: Sequence[Example]) -> None:
+        """With no frozen trunks it gives the prepared pictures."""
+        self.preprocessing = preprocessing
+        cut = any(not origin.trunk.whole for origin in frozen)
+        pictures = np.array([example.prepared(preprocessing).picture for example in (sample if cut else ())])
+        self.trunks = {origin.trunk: CachedTrunk(origin, preprocessing.size, pictures) for origin in frozen}
+
+    def load(self, examples: Sequence[Example], purpose: str | None = None) -> Features:
+        def compute(example: Example) -> tuple[Prepared, list[dict[str, np.ndarray]]]:
+            prepared = example.prepared(self.preprocessing)
+            key = _digest(prepared.picture.tobytes())
+            return prepared, [trunk.features(prepared.picture, key) for trunk in self.trunks.values()]
+
+        result, side = Features(), self.preprocessing.size // STRIDE
+        for prepared, found in in_threads(compute, track(examples, purpose) if purpose else examples):
+            result.regions.append(prepared.region)
+            result.masks.append(cv2.resize(prepared.mask, (side, side), interpolation=cv2.INTER_AREA).clip(0, 1))
+            if not self.trunks:
+                result.pictures.append(prepared.picture.astype(np.float16))
+            for trunk, arrays in zip(self.trunks, found, strict=True):
+                result.pooled[trunk].append(arrays["pooled"])
+                if "cells" in arrays:
+                    result.cells[trunk].append(arrays["cells"])
+        return result

@@ -1,0 +1,1 @@
+"""Figures with their intervals, and the report and card that show them."""

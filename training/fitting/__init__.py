@@ -1,0 +1,1 @@
+"""Everything in a bundle that is learned."""

@@ -1,0 +1,89 @@
+"""The fitted members together, scoring each case with tops that never saw it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from inference.bundle import Finding, Trunk
+from inference.fusion import fused_logit, sigmoid
+from inference.preprocessing import Region
+from training.data.examples import Example
+from training.data.features import FeatureStore
+from training.fitting.calibration import Scored, calibrate, member_weights, uncalibrated
+from training.fitting.members import Fitted
+from training.plan import Plan, Target
+from training.progress import track
+from training.recipe import Recipe
+
+CHUNK = 128
+EVERY_TOP = -1
+
+
+@dataclass
+class Scoring:
+    example: Example
+    by_fold: np.ndarray
+    """Logits by fold, member and finding."""
+    logits: np.ndarray
+    heat: np.ndarray | None
+    region: Region
+    pooled: np.ndarray
+
+
+class FittedEnsemble:
+    def __init__(self, recipe: Recipe, plan: Plan, store: FeatureStore, members: dict[str, Fitted]) -> None:
+        self.recipe, self.plan, self.store, self.members = recipe, plan, store, members
+        # An image that no top has seen, nor any of its patient's, gets the mean of all, as it would when served.
+        fair = np.where(plan.related_to(plan.teaching), plan.parts, EVERY_TOP)
+        self._top = dict(zip(plan.cases, np.where(fair < recipe.split.tops, fair, EVERY_TOP).tolist(), strict=True))
+
+    @property
+    def trunks(self) -> list[Trunk]:
+        return [trunk for fitted in self.members.values() for trunk in fitted.member.trunks]
+
+    def score(self, examples: Sequence[Example], purpose: str) -> Iterator[Scoring]:
+        remaining = track(examples, purpose)
+        while chunk := list(islice(remaining, CHUNK)):
+            features = self.store.load(chunk)
+            outputs = [fitted.score(features, slice(None)) for fitted in self.members.values()]
+            logits = np.stack([output["logits"] for output in outputs], axis=2)
+            heat = np.mean([output["heat"] for output in outputs], axis=0) if "heat" in outputs[0] else None
+            pooled = features.joined(self.trunks, slice(None)) if self.store.trunks else np.zeros((len(chunk), 0))
+            for index, example in enumerate(chunk):
+                top = self._top[example.case] if example.case else EVERY_TOP
+                fair = slice(None) if top == EVERY_TOP else slice(top, top + 1)
+                cells = None
+                if heat is not None:
+                    side = round(heat.shape[2] ** 0.5)
+                    cells = sigmoid(heat[index, fair].mean(axis=0)).reshape(side, side, -1).astype(np.float32)
+                yield Scoring(
+                    example,
+                    logits[index],
+                    logits[index, fair].mean(axis=0),
+                    cells,
+                    features.regions[index],
+                    pooled[index],
+                )
+
+    def findings(self, logits: np.ndarray, allowed: np.ndarray) -> list[Finding]:
+        """Fused and calibrated on the allowed cases. `logits` is by case, member and learned finding."""
+        learned = {target.text.name: target for target in self.plan.learned}
+
+        def finding(target: Target) -> Finding:
+            basis = learned[target.text.derived_from or target.text.name]
+            own = logits[..., list(learned).index(basis.text.name)]
+            rows, vote = basis.teaches & allowed, self.recipe.fusion == "vote"
+            weights = member_weights(self.recipe, list(self.members), Scored(own[rows], basis.labels[rows]))
+            for_probability, for_thresholds = (
+                Scored(fused_logit(own[chosen & allowed], weights, vote), target.labels[chosen & allowed])
+                for chosen in (target.calibrates, target.sets_thresholds)
+            )
+            if self.recipe.calibrate:
+                calibration = calibrate(target.text.name, target.recipe, for_probability, for_thresholds)
+            else:
+                calibration = uncalibrated(float(for_probability.labels.mean()))
+            return Finding(**dict(target.text), calibration=calibration, member_weights=weights, vote=vote)
+
+        return [finding(target) for target in self.plan.targets]

@@ -1,0 +1,140 @@
+"""The gate: a logistic top on the pooled features that tells the view and the pose, and a limit on how unusual
+an image may be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from safetensors.numpy import load_file
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from inference.bundle import WEIGHTS, Bundle, Gate, Trunk
+from inference.gate import Outputs, Refusal, admit
+from inference.networks.assembly import within
+from inference.pose import LATERAL, OTHER, POSES, UPRIGHT, Pose
+from training.data.examples import Example
+from training.data.features import FeatureStore, standardizer
+from training.data.manifest import Case
+from training.plan import Plan
+from training.progress import track
+
+FRONTALS_PER_MANIFEST, PER_POSE, DECOYS = 500, 120, 200
+NOVELTY_MARGIN = 1.25
+FEWEST = 20
+
+
+def true_view(case: Case) -> int:
+    view = case.text("view").lower()
+    return 0 if case.is_frontal else LATERAL if view in ("lateral", "lat", "l", "ll", "rl") else OTHER
+
+
+@dataclass
+class FittedGate:
+    tensors: dict[str, np.ndarray]
+    limits: Gate
+
+    def outputs(self, pooled: np.ndarray) -> Outputs:
+        typical = (pooled - self.tensors["mean"]) * self.tensors["scale"]
+        view = softmax(typical @ self.tensors["kernel"] + self.tensors["bias"], axis=-1)
+        return {"view": view, "novelty": np.square(typical).mean(axis=-1, keepdims=True)}
+
+
+class Gatekeeper:
+    """A gate on the ensemble's own pooled features."""
+
+    def __init__(self, store: FeatureStore, trunks: list[Trunk], final: FittedGate) -> None:
+        self._store, self._trunks, self.final = store, trunks, final
+
+    def verdict(self, example: Example, pooled: np.ndarray) -> Pose | Refusal:
+        gate = self._fair_gate(example)
+
+        def look(undone: Pose) -> Outputs:
+            if undone == UPRIGHT:
+                return gate.outputs(pooled)
+            turned = replace(example, pose=example.pose.after_undoing(undone))
+            return gate.outputs(self._store.load([turned]).joined(self._trunks, slice(None))[0])
+
+        return admit(look, gate.limits)
+
+    def _fair_gate(self, example: Example) -> FittedGate:
+        return self.final
+
+
+class GateTraining(Gatekeeper):
+    """One that is fitted here, and judges each example as fitted without that example's fold."""
+
+    def __init__(self, store: FeatureStore, trunks: list[Trunk], plan: Plan) -> None:
+        self._part = dict(zip(plan.cases, plan.parts.tolist(), strict=True))
+        self._folds = sorted(set(self._part.values()))
+        self.examples = _examples(plan.cases)
+        self._pooled = store.load(self.examples, "Reading the gate's pictures").joined(trunks, slice(None))
+        self._classes = np.array([_class_of(example) for example in self.examples])
+        parts = np.array([self._part_of(example) for example in self.examples])
+        self._without = {part: self._fit(parts != part) for part in track(self._folds, "Fitting the gate")}
+        super().__init__(store, trunks, self._fit(np.ones(len(parts), bool)))
+
+    def _part_of(self, example: Example) -> int:
+        return self._part[example.case] if example.case else self._folds[example.draw % len(self._folds)]
+
+    def _fair_gate(self, example: Example) -> FittedGate:
+        return self._without[self._part_of(example)]
+
+    def verdicts(self) -> list[tuple[Example, Pose | Refusal]]:
+        """On the turned chests and the decoys."""
+        pairs = zip(self.examples, self._pooled, self._classes, strict=True)
+        return [(one, self.verdict(one, pooled)) for one, pooled, kind in pairs if 0 < kind < LATERAL or not one.case]
+
+    def _fit(self, rows: np.ndarray) -> FittedGate:
+        pooled, classes = self._pooled[rows], self._classes[rows]
+        scaling = standardizer(pooled[classes == 0])
+        typical = (pooled - scaling["mean"]) * scaling["scale"]
+        top = LogisticRegression(C=0.02, max_iter=300, tol=3e-4).fit(typical, classes)
+        weights = {"kernel": np.ascontiguousarray(top.coef_.T, np.float32), "bias": top.intercept_.astype(np.float32)}
+        novelty = np.quantile(np.square(typical[classes == 0]).mean(axis=1), 0.999)
+        return FittedGate(scaling | weights, Gate(frontal_from=0.5, novelty_below=NOVELTY_MARGIN * float(novelty)))
+
+
+def choose_gate(store: FeatureStore, trunks: list[Trunk], plan: Plan, notes: list[str]) -> Gatekeeper | None:
+    """A new gate if there are views to learn from; else the default model's, on the same features if they are the
+    same. None means that the default model is run beside this one, as its gate."""
+    views = [true_view(case) for case in plan.cases]
+    if store.trunks and min(views.count(view) for view in (0, LATERAL, OTHER)) >= FEWEST:
+        return GateTraining(store, trunks, plan)
+    default = Bundle.open()
+    its_trunks = [trunk for member in default.description.members for trunk in member.trunks]
+    if default.description.gate and (its_trunks, default.description.preprocessing) == (trunks, store.preprocessing):
+        notes.append(f"The gate is that of {default.title}.")
+        return Gatekeeper(
+            store, trunks, FittedGate(within(load_file(default.folder / WEIGHTS), "gate."), default.description.gate)
+        )
+    notes.append(f"When it is served, {default.title} runs first as its gate. These figures are without a gate.")
+    return None
+
+
+def _class_of(example: Example) -> int:
+    return (true_view(example.case) or POSES.index(example.pose)) if example.case else OTHER
+
+
+def _examples(cases: Sequence[Case]) -> list[Example]:
+    by_manifest: dict[object, list[Case]] = {}
+    for case in sorted(cases, key=lambda case: case.order):
+        if case.is_frontal:
+            by_manifest.setdefault(case.manifest, []).append(case)
+    frontals = sorted(
+        (case for listed in by_manifest.values() for case in listed[:FRONTALS_PER_MANIFEST]),
+        key=lambda case: case.order,
+    )
+    frontals = frontals[:4000]
+    others = sorted((case for case in cases if not case.is_frontal), key=lambda case: case.order)[:1000]
+
+    examples = [Example(case) for case in frontals + others]
+    # Every class gets augmented pictures, or their look would be a clue.
+    examples += [Example(case, 1) for case in frontals[-len(frontals) // 4 :] + others]
+    examples += [Example(case, case.order % 2 * 2, POSES[1 + case.order // 2 % 7]) for case in others]
+    laterals = [case for case in others if true_view(case) == LATERAL]
+    examples += [Example(case, draw) for case in laterals for draw in (3, 4)]
+    examples += [
+        Example(frontals[index % len(frontals)], index % 2, POSES[1 + index % 7]) for index in range(7 * PER_POSE)
+    ]
+    return examples + [Example(None, draw) for draw in range(DECOYS)]

@@ -1,0 +1,161 @@
+"""Fit one member of the ensemble, whichever kind the recipe asks for, and keep it so that a run can resume."""
+
+import json
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+import keras
+import numpy as np
+import tensorflow as tf
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from inference.bundle import DenseTop, Member, SpatialTop
+from inference.cache import appearing_whole
+from inference.networks.assembly import export, member_outputs, restore
+from inference.networks.extractor import STRIDE, computing_in
+from inference.networks.tops import SpatialTops, dense_top
+from training.data.features import Features, FeatureStore, standardizer
+from training.data.weights import Origin
+from training.fitting import dense
+from training.fitting.lessons import Lessons
+from training.fitting.spatial import SpatialMember
+from training.fitting.tuning import tunable
+from training.progress import track
+from training.recipe import Recipe
+
+Tensors = dict[str, np.ndarray]
+Curve = dict[str, list[float]]
+Scorer = Callable[[Features, slice], Tensors]
+STANDARDIZED_ON = 4000
+
+
+@dataclass
+class Fitted:
+    member: Member
+    tensors: Tensors
+    curves: list[Curve]
+    score: Scorer
+    """Gives `logits` by example, fold and finding, and perhaps `heat` by example, fold, cell and finding."""
+
+    @property
+    def validation_loss(self) -> float:
+        return float(np.mean([min(curve["val_loss"]) for curve in self.curves]))
+
+
+class Fitter:
+    def __init__(self, recipe: Recipe, store: FeatureStore, lessons: Lessons, work: Path) -> None:
+        self._recipe, self._store, self._lessons, self._work = recipe, store, lessons, work
+        self._findings = lessons.labels.shape[1]
+
+    def candidates(self, name: str, origins: Sequence[Origin]) -> list[Fitted]:
+        """The member with each head that the recipe offers it."""
+        recipe = self._recipe
+        heads = [recipe.member_heads[name]] if name in recipe.member_heads else recipe.heads
+        tops: Sequence[SpatialTop | DenseTop] = heads or [SpatialTop(hidden=recipe.spatial.hidden)]
+        trunks, tuned = [origin.trunk for origin in origins], bool(recipe.fitting.tune)
+        members = [Member(trunks=trunks, top=top, folds=recipe.split.tops, tuned=tuned) for top in tops]
+        fit = self._tuned if tuned else self._dense if heads else self._spatial
+        return [fit(member, origins, f"{recipe.members.index(name)}-{index}") for index, member in enumerate(members)]
+
+    def _once(self, key: str, fit: Callable[[], tuple[Tensors, Curve]]) -> tuple[Tensors, Curve]:
+        if not (path := self._work / f"{key}.safetensors").exists():
+            keras.utils.set_random_seed(zlib.crc32(f"{self._recipe.seed} {key}".encode()))
+            tensors, curve = fit()
+            with appearing_whole(path) as draft:
+                save_file(tensors, draft, {"curve": json.dumps(curve)})
+        with safe_open(path, "np") as saved:
+            return load_file(path), json.loads(saved.metadata()["curve"])
+
+    def _frozen(self, member: Member, origins: Sequence[Origin]) -> tuple[Tensors, Tensors]:
+        """How the pooled features are standardized; and that with the trunks' weights, as the bundle stores them."""
+        count = len(self._lessons.features.masks)
+        scaling = standardizer(
+            self._lessons.features.joined(member.trunks, slice(0, count, count // STANDARDIZED_ON + 1))
+        )
+        tensors = {f"pooled.{name}": tensor for name, tensor in scaling.items()}
+        for index, origin in enumerate(origins):
+            if origin.trunk.stored:
+                tensors |= export(origin.network(self._store.preprocessing.size), f"fold0.trunk{index}")
+        return scaling, tensors
+
+    def _spatial(self, member: Member, origins: Sequence[Origin], key: str) -> Fitted:
+        scaling, tensors = self._frozen(member, origins)
+        trunk, features = member.trunks[0], self._lessons.features
+
+        def untrained() -> SpatialMember:
+            side = self._store.preprocessing.size // STRIDE
+            tops = SpatialTops(member.folds, self._recipe.spatial.hidden, self._findings, side)
+            tops.build(features.cells[trunk].shape, features.pooled[trunk].shape)
+            return SpatialMember(trunk, tops, scaling)
+
+        def fit() -> tuple[Tensors, Curve]:
+            curve = (learner := untrained()).fit(self._lessons, self._recipe, member.title)
+            return export(learner.tops, "tops"), curve
+
+        trained, curve = self._once(key, fit)
+        restore((scorer := untrained()).tops, trained, "tops")
+        tensors |= {f"projection.{name}": tensor for name, tensor in self._store.trunks[trunk].projection.items()}
+        return Fitted(member, tensors | trained, [curve], scorer)
+
+    def _dense(self, member: Member, origins: Sequence[Origin], key: str) -> Fitted:
+        scaling, tensors = self._frozen(member, origins)
+        top = cast(DenseTop, member.top)
+
+        def inputs(features: Features, rows: Any) -> np.ndarray:
+            return (features.joined(member.trunks, rows) - scaling["mean"]) * scaling["scale"]
+
+        def fit(fold: int) -> tuple[Tensors, Curve]:
+            head = dense_top(top, len(scaling["mean"]), self._findings)
+            dense.compile_for(head, self._recipe, steps_at_once=64)
+            curve = dense.fit(head, partial(inputs, self._lessons.features), self._lessons, fold, self._recipe)
+            return export(head, f"fold{fold}.top"), curve
+
+        heads, curves = [], []
+        for fold in track(range(member.folds), f"Fitting {member.title}, {top}"):
+            trained, curve = self._once(f"{key}-{fold}", partial(fit, fold))
+            heads.append(dense_top(top, len(scaling["mean"]), self._findings))
+            restore(heads[-1], trained, f"fold{fold}.top")
+            tensors |= trained
+            curves.append(curve)
+
+        def score(features: Features, rows: slice) -> Tensors:
+            pooled = inputs(features, rows)
+            return {"logits": np.stack([head(pooled) for head in heads], axis=1)}
+
+        return Fitted(member, tensors, curves, score)
+
+    def _tuned(self, member: Member, origins: Sequence[Origin], key: str) -> Fitted:
+        size, fitting = self._store.preprocessing.size, self._recipe.fitting
+        top = cast(DenseTop, member.top)
+
+        def inputs(features: Features, rows: Any) -> np.ndarray:
+            return features.pictures[rows][..., None].astype(np.float32)
+
+        def fit(fold: int) -> tuple[Tensors, Curve]:
+            policy = "mixed_float16" if tf.config.list_physical_devices("GPU") else "float32"
+            with computing_in(policy), dense.distribution().scope():
+                trunks = [origin.network(size) for origin in origins]
+                network, head = tunable(trunks, top, self._findings, fitting.tune, bool(fitting.augmentations))
+                dense.compile_for(network, self._recipe)
+            pictures, backup = partial(inputs, self._lessons.features), self._work / f"{key}-{fold}-epoch"
+            curve = dense.fit(network, pictures, self._lessons, fold, self._recipe, backup)
+            trained = export(head, f"fold{fold}.top")
+            for index, trunk in enumerate(trunks):
+                trained |= export(trunk, f"fold{fold}.trunk{index}")
+            return trained, curve
+
+        folds = [self._once(f"{key}-{fold}", partial(fit, fold)) for fold in range(member.folds)]
+        tensors = {name: tensor for trained, _ in folds for name, tensor in trained.items()}
+        picture = keras.Input((size, size, 1))
+        served = keras.Model(picture, member_outputs(member, tensors, picture, self._findings)["logits"])
+        return Fitted(
+            member,
+            tensors,
+            [curve for _, curve in folds],
+            lambda features, rows: {"logits": served.predict(inputs(features, rows), verbose=0)},
+        )

@@ -1,0 +1,107 @@
+"""What each case is for: teaching, calibrating, or being reported on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from inference.bundle import FindingText
+from training import findings
+from training.data.manifest import Case, DataError, read_manifests
+from training.data.splits import TEST, deal, require_unconfounded
+from training.data.survey import survey
+from training.recipe import FindingRecipe, Recipe
+
+
+@dataclass
+class Target:
+    text: FindingText
+    recipe: FindingRecipe
+    labels: np.ndarray
+    teaches: np.ndarray
+    calibrates: np.ndarray
+    sets_thresholds: np.ndarray
+
+
+@dataclass
+class Plan:
+    """The arrays are by case."""
+
+    cases: list[Case]
+    groups: np.ndarray
+    parts: np.ndarray
+    targets: list[Target]
+    has_test: bool
+
+    @classmethod
+    def make(cls, recipe: Recipe, manifests: Sequence[Path], notes: list[str]) -> Self:
+        cases = read_manifests(manifests, recipe.sources)
+        chosen = findings.choose(recipe, cases)
+        for case in cases:  # a bad cell stops the run now, not an hour in
+            _ = case.boxes, case.number("fold"), [case.number(measure.name) for measure in recipe.measures]
+        pictures, groups = survey(cases)
+        firsts = np.sort(np.unique(pictures, return_index=True)[1])
+        if repeats := len(cases) - len(firsts):
+            fate = "dropped" if recipe.split.duplicates == "drop" else "kept in the same part as it"
+            notes.append(f"{repeats} images repeat an earlier picture, and were {fate}.")
+        if recipe.split.duplicates == "drop":
+            cases, groups = [cases[index] for index in firsts], groups[firsts]
+
+        targets = [_target(text, settings, cases, recipe) for text, settings in chosen]
+        strata = [(case.manifest, case.is_frontal, *(case.label(text.name) for text, _ in chosen)) for case in cases]
+        plan = cls(
+            cases, groups, deal(cases, groups, strata, recipe.split, recipe.seed), targets, bool(recipe.split.test)
+        )
+        for target in plan.learned:
+            for fold in range(recipe.split.tops):
+                if not {0, 1} <= set(target.labels[target.teaches & (plan.parts == fold)]):
+                    raise DataError(
+                        f"{target.text.name} has too few patients for {recipe.split.folds} folds: "
+                        "each fold needs a positive and a negative. Add cases, or lower split.folds."
+                    )
+        return plan
+
+    @property
+    def learned(self) -> list[Target]:
+        return [target for target in self.targets if not target.text.derived_from]
+
+    @property
+    def teaching(self) -> np.ndarray:
+        return np.any([target.teaches for target in self.learned], axis=0) & (self.parts != TEST)
+
+    @property
+    def used(self) -> np.ndarray:
+        """For fitting of any kind."""
+        roles = [one.teaches | one.calibrates | one.sets_thresholds for one in self.targets]
+        return np.any(roles, axis=0) & (self.parts != TEST)
+
+    def related_to(self, chosen: np.ndarray) -> np.ndarray:
+        """Cases that share a patient or a picture with the chosen ones, or are among them."""
+        return np.isin(self.groups, self.groups[chosen])
+
+    @property
+    def reported(self) -> np.ndarray:
+        return ~self.related_to(self.used) if self.has_test else np.ones(len(self.cases), bool)
+
+    def select(self, chosen: np.ndarray) -> list[Case]:
+        return [self.cases[index] for index in np.flatnonzero(chosen)]
+
+
+def _target(text: FindingText, settings: FindingRecipe, cases: list[Case], recipe: Recipe) -> Target:
+    labels = findings.labels(cases, text.name)
+    usable = ~np.isnan(labels) & np.array([case.is_frontal for case in cases])
+
+    def among(names: list[str], otherwise: np.ndarray) -> np.ndarray:
+        named = usable & np.array([case.manifest.stem in names for case in cases])
+        return named if named.any() else otherwise
+
+    teaches = among(settings.learn_from, usable)
+    calibrates = among(settings.calibrate_on, teaches)
+    if not text.derived_from and not recipe.reproduction:
+        require_unconfounded(
+            [case for case, one in zip(cases, teaches, strict=True) if one], labels[teaches], text.name
+        )
+    thresholds = among(settings.thresholds_on, calibrates)
+    return Target(text, settings, labels, teaches & (not text.derived_from), calibrates, thresholds)

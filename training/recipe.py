@@ -1,0 +1,174 @@
+"""A recipe is a short TOML file that says what to train, on what, and how. These are its keys."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from inference.bundle import (
+    Concept,
+    DenseTop,
+    Identifier,
+    Label,
+    MeasureText,
+    Population,
+    Preprocessing,
+    Record,
+    Wording,
+)
+from training.data.manifest import DataError
+
+BUILT_IN = Path(__file__).parent / "recipes"
+
+
+class FindingRecipe(Record):
+    """Manifests are named by their file name without `.csv`. An empty list means all that have the column."""
+
+    title: Label | None = None
+    code: Concept | None = None
+    wording: Wording | None = None
+    screening: bool | None = None
+    derived_from: Identifier | None = None
+    learn_from: list[str] = []
+    calibrate_on: list[str] = []
+    thresholds_on: list[str] = []
+    sensitivity: float = Field(0.95, gt=0.5, lt=1, description="of positive and indeterminate together")
+    specificity: float = Field(0.95, gt=0.5, lt=1, description="of negative and indeterminate together")
+    prevalence: float | None = Field(None, gt=0, lt=1, description="by default, that of the calibration data")
+
+
+class MeasureRecipe(MeasureText):
+    helped_by: str | None = Field(None, description="a column with a related grade, for images that lack this one")
+
+
+class Split(Record):
+    test: float = Field(0, ge=0, lt=0.9, description="share held out. With 0, figures are out of fold")
+    folds: int = Field(5, ge=2, le=20, description="parts of the rest; each top validates on one")
+    fitted: int | None = Field(None, ge=1, description="how many of the folds get a top; by default all")
+    duplicates: Literal["keep", "drop"] = "keep"
+
+    @property
+    def tops(self) -> int:
+        return min(self.fitted or self.folds, self.folds)
+
+
+class Fitting(Record):
+    tune: float = Field(0, ge=0, le=1, description="share of each trunk's layers that is trained, from the top")
+    augmentations: int = Field(0, ge=0, description="extra pictures of each image; when tuning, fresh ones each epoch")
+    epochs: int = Field(12, ge=1)
+    patience: int | None = Field(None, ge=1, description="stop after so many epochs without a better validation loss")
+    batch: int = Field(64, ge=2)
+    rate: float = Field(3e-3, gt=0)
+    decay: float = Field(0, ge=0)
+
+
+class Spatial(Record):
+    """The top that draws a heat map."""
+
+    hidden: int = 32
+    dropout: float = 0.15
+    boxes: float = Field(2.0, description="weight of the loss on cells")
+    box_repeats: int = 3
+    clear_cells: float = Field(0.3, description="weight of a negative image's cells, against a boxed image's")
+    consistency: float = Field(0.02, description="weight of the squared gap between two pictures of one chest")
+    ridge: float = 0.1
+
+
+class Source(Record):
+    credit: str
+    terms: str
+
+
+class Subset(Record):
+    title: str
+    manifest: str
+    where: dict[str, list[str]]
+
+
+class Recipe(Record):
+    name: Label
+    version: Label = "1"
+    seed: int = Field(0, ge=0)
+    reproduction: bool = Field(False, description="train even though the source predicts the label")
+    members: list[str] = Field(min_length=1, description="`resnet50`, `xception@299`, or `a+b` for one concatenation")
+    stand_ins: dict[str, str] = Field({}, description="for an architecture without weights: another, or '' for none")
+    weights: str = Field("auto", description="`auto`, `hub`, `keras`, `random`, or a folder")
+    preprocessing: Preprocessing = Preprocessing()
+    heads: list[DenseTop] = Field([], description="on whole trunks; of several, each member takes its best")
+    member_heads: dict[str, DenseTop] = {}
+    spatial: Spatial = Spatial()
+    split: Split = Split()
+    fitting: Fitting = Fitting()
+    fusion: Literal["error", "mean", "vote"] | list[float] = "error"
+    calibrate: bool = Field(True, description="false leaves the score as it is, with one threshold at 0.5")
+    findings: dict[Identifier, FindingRecipe] = Field({}, description="by default, every column of 0s and 1s")
+    measures: list[MeasureRecipe] = []
+    stress: int = Field(0, ge=0, description="images that are scored again under gamma, shift, label and border")
+    population: Population = Population()
+    sources: dict[str, Source] = {}
+    subsets: list[Subset] = []
+    subgroups_of: list[str] = Field([], description="the sets whose subgroups the card shows; by default all")
+    limits: list[str] = Field([], description="what the model cannot do, for its card")
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if not self.split.test and (self.fitting.patience or len(self.heads) > 1 or self.split.tops < self.split.folds):
+            raise ValueError("patience, several heads and split.fitted each need a test part: set split.test")
+        if not self.heads and (
+            self.fitting.tune or self.fitting.patience or any("+" in one or "@" in one for one in self.members)
+        ):
+            raise ValueError("tuning, patience, `a+b` and `a@size` need dense heads: set heads")
+        if self.heads and self.measures:
+            raise ValueError("measures need the spatial top: remove heads")
+        if isinstance(self.fusion, list) and (len(self.fusion) != len(self.members) or min(self.fusion) <= 0):
+            raise ValueError("fusion needs one positive weight for each member")
+        if len(set(self.members)) < len(self.members):
+            raise ValueError("members names one network twice")
+        return self
+
+
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    """A built-in recipe or a file, with `key.subkey=value` overrides in TOML's syntax."""
+    values = _read(name, Path())
+    for override in overrides:
+        key, _, value = override.partition("=")
+        try:
+            values = _merged(values, tomllib.loads(override))
+        except tomllib.TOMLDecodeError:
+            values = _merged(values, _parse(f"{key} = '{value}'", f"--set {override}"))
+    try:
+        return Recipe.model_validate(values)
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".strip(": ") for fault in error.errors()]
+        raise DataError("\n".join(f"Recipe {name}: {fault}" for fault in faults)) from None
+
+
+def _read(name: str, beside: Path, depth: int = 0) -> dict[str, Any]:
+    built_in = {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+    path = built_in.get(name, beside / name)
+    if not path.is_file() or depth > 8:
+        raise DataError(f"{name} is neither a recipe file nor one of {', '.join(built_in)}, or it extends itself.")
+    try:
+        values = _parse(path.read_text(encoding="utf-8-sig"), str(path))
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+    if isinstance(folder := values.get("weights"), str) and folder not in ("auto", "hub", "keras", "random"):
+        values["weights"] = str(path.parent / folder)
+    base = values.pop("extends", None)
+    return _merged(_read(str(base), path.parent, depth + 1), values) if base else values
+
+
+def _parse(text: str, origin: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise DataError(f"{origin} is not valid TOML: {error}") from None
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in changes.items()
+    }

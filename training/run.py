@@ -1,0 +1,141 @@
+"""A training run, from a recipe and manifests to a bundle and its report."""
+
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from inference.bundle import Description, Finding, MeasureText
+from inference.fusion import decide
+from training.data.examples import Example
+from training.data.features import FeatureStore
+from training.data.weights import Origin, resolve_members
+from training.evaluation.metrics import Figures, member_figures
+from training.evaluation.out_of_fold import Appraisal
+from training.evaluation.outcomes import Outcome
+from training.evaluation.report import write_card, write_report
+from training.fitting.calibration import uncalibrated
+from training.fitting.ensemble import FittedEnsemble
+from training.fitting.gate import choose_gate
+from training.fitting.lessons import Lessons
+from training.fitting.members import Fitted, Fitter
+from training.plan import Plan
+from training.progress import console
+from training.recipe import Recipe
+from training.saving import save_bundle
+
+SAMPLE = 256
+UNFINISHED = ".unfinished"
+
+
+def train(recipe: Recipe, plan: Plan, out: Path, without: Collection[str], notes: list[str]) -> Figures:
+    origins = resolve_members(recipe, without, notes)
+    for note in notes:
+        console.print(note)
+    work = _work_folder(out, recipe, plan, origins)
+    store = _feature_store(recipe, plan, origins)
+
+    fitter = Fitter(recipe, store, _lessons(recipe, plan, store), work)
+    candidates = {name: fitter.candidates(name, its_origins) for name, its_origins in origins.items()}
+    del fitter  # and with it the lessons' temporary files
+    members = {name: min(heads, key=lambda fitted: fitted.validation_loss) for name, heads in candidates.items()}
+    ensemble = FittedEnsemble(recipe, plan, store, members)
+    gate = choose_gate(store, ensemble.trunks, plan, notes)
+    appraisal = Appraisal(ensemble, gate)
+
+    parts = {f"member{index}": fitted.tensors for index, fitted in enumerate(members.values())}
+    parts |= {"gate": gate.final.tensors if gate else {}, "measures": appraisal.measure_tensors}
+    description = Description(
+        name=recipe.name,
+        version=recipe.version,
+        preprocessing=recipe.preprocessing,
+        members=[fitted.member for fitted in members.values()],
+        findings=appraisal.findings,
+        measures=[MeasureText(**measure.model_dump(exclude={"helped_by"})) for measure in appraisal.measures],
+        gate=gate.final.limits if gate else None,
+        population=recipe.population,
+        provenance={
+            "recipe": recipe.model_dump(mode="json", exclude={"weights", "limits", "subsets"}),
+            "images": Counter(case.manifest.stem for case in plan.cases),
+            "notes": notes,
+        },
+    )
+    tensors = {f"{part}.{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
+    description = save_bundle(description, tensors, out)
+
+    figures = appraisal.figures(description) | {
+        "method": "on the test part" if plan.has_test else "out of fold",
+        "notes": notes,
+        "curves": {fitted.member.title: fitted.curves for fitted in members.values()},
+        "heads": _head_comparison(recipe, plan, store, candidates),
+        "ms_per_image": {
+            f"{fitted.member.title}, trunk on one core": sum(
+                store.trunks[one].milliseconds for one in fitted.member.trunks
+            )
+            for fitted in members.values()
+            if not fitted.member.tuned
+        },
+    }
+    write_report(out, description, figures, appraisal.outcomes, appraisal.headline())
+    write_card(out, description, figures, recipe)
+    shutil.rmtree(out / UNFINISHED)
+    return figures
+
+
+def _work_folder(out: Path, recipe: Recipe, plan: Plan, origins: dict[str, list[Origin]]) -> Path:
+    """Fitted parts wait here. Only a run of the same recipe on the same files picks them up."""
+    digest = hashlib.sha256(
+        recipe.model_dump_json(
+            include={"seed", "preprocessing", "heads", "member_heads", "spatial", "split", "fitting", "members"}
+        ).encode()
+    )
+    digest.update(repr([(name, [one.identity for one in its]) for name, its in origins.items()]).encode())
+    digest.update(plan.parts.tobytes() + b"".join(one.teaches.tobytes() + one.labels.tobytes() for one in plan.learned))
+    for case in plan.select(plan.teaching):
+        digest.update(repr((case.name, case.boxes, case.path.stat().st_size, case.path.stat().st_mtime_ns)).encode())
+    if (work := out / UNFINISHED / digest.hexdigest()[:16]).exists():
+        console.print("Resuming an interrupted run.")
+    work.mkdir(parents=True, exist_ok=True)
+    return work
+
+
+def _feature_store(recipe: Recipe, plan: Plan, origins: dict[str, list[Origin]]) -> FeatureStore:
+    teaching = plan.select(plan.teaching)
+    largest = Counter(case.manifest for case in teaching).most_common(1)[0][0]
+    sample = sorted((case for case in teaching if case.manifest == largest), key=lambda case: case.order)[:SAMPLE]
+    frozen = [] if recipe.fitting.tune else [origin for its in origins.values() for origin in its]
+    augmented = bool(recipe.fitting.augmentations)
+    return FeatureStore(
+        frozen, recipe.preprocessing, [Example(case, index % 2 * augmented) for index, case in enumerate(sample)]
+    )
+
+
+def _lessons(recipe: Recipe, plan: Plan, store: FeatureStore) -> Lessons:
+    cases, pictures = plan.select(plan.teaching), 1 if recipe.fitting.tune else 1 + recipe.fitting.augmentations
+    labels = np.stack([np.where(one.teaches, one.labels, np.nan) for one in plan.learned], axis=1)[plan.teaching]
+    features = store.load(
+        [Example(case, draw) for case in cases for draw in range(pictures)], "Reading the training images"
+    )
+    boxed = np.array([bool(case.boxes) for case in cases]) & (labels[:, 0] == 1)
+    return Lessons(features, pictures, labels, plan.parts[plan.teaching], boxed)
+
+
+def _head_comparison(recipe: Recipe, plan: Plan, store: FeatureStore, candidates: dict[str, list[Fitted]]) -> Figures:
+    """Each head alone on the test part, beside the validation loss by which one was chosen."""
+    if not (every := [fitted for heads in candidates.values() if len(heads) > 1 for fitted in heads]):
+        return {}
+    target = plan.learned[0]
+    rows = np.flatnonzero(target.teaches & plan.reported)
+    ensemble = FittedEnsemble(recipe, plan, store, {str(index): fitted for index, fitted in enumerate(every)})
+    scorings = ensemble.score([Example(plan.cases[row]) for row in rows], "Comparing the heads")
+    text = Finding(**dict(target.text), calibration=uncalibrated(0.5), member_weights=[1 / len(every)] * len(every))
+    outcomes = [
+        Outcome(plan.cases[row], plan.groups[row], scores=decide([text], {text.name: scoring.logits[:, 0]}))
+        for row, scoring in zip(rows, scorings, strict=True)
+    ]
+    alone = member_figures(outcomes, text.name, [f"{fitted.member.title}, {fitted.member.top}" for fitted in every])
+    pairs = zip(alone.items(), every, strict=True)
+    return {title: found | {"validation_loss": round(fitted.validation_loss, 5)} for (title, found), fitted in pairs}
