@@ -56,10 +56,11 @@ def seeded_bundle() -> tuple[Description, dict[str, np.ndarray]]:
 def compiled(network: keras.Model, device: str) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
     """From host memory to host memory."""
     place = jax.devices(device)[0]
+    # The weights go in as constants, which XLA folds.
     groups = (network.trainable_variables, network.non_trainable_variables)
-    weights = [[jax.device_put(variable.value, place) for variable in group] for group in groups]
-    run = jax.jit(lambda weights, pictures: network.stateless_call(*weights, pictures)[0])
-    return lambda pictures: jax.device_get(run(weights, jax.device_put(pictures, place)))
+    weights = [[np.asarray(variable.value) for variable in group] for group in groups]
+    run = jax.jit(lambda pictures: network.stateless_call(*weights, pictures)[0])
+    return lambda pictures: jax.device_get(run(jax.device_put(pictures, place)))
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:

@@ -72,8 +72,9 @@ class Spatial(Record):
     boxes: float = Field(2.0, description="weight of the loss on cells")
     box_repeats: int = 3
     clear_cells: float = Field(0.3, description="weight of a negative image's cells, against a boxed image's")
-    consistency: float = Field(0.02, description="weight of the squared gap between two pictures of one chest")
+    consistency: float = Field(0.1, description="weight of the squared gap between two pictures of one chest")
     ridge: float = 0.1
+    drawn: int = Field(0, ge=0, description="clear chests that are shown again, as positives, with opacities drawn on")
 
 
 class Source(Record):

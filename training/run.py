@@ -114,13 +114,24 @@ def _feature_store(recipe: Recipe, plan: Plan, origins: dict[str, list[Origin]])
 
 
 def _lessons(recipe: Recipe, plan: Plan, store: FeatureStore) -> Lessons:
-    cases, pictures = plan.select(plan.teaching), 1 if recipe.fitting.tune else 1 + recipe.fitting.augmentations
-    labels = np.stack([np.where(one.teaches, one.labels, np.nan) for one in plan.learned], axis=1)[plan.teaching]
-    features = store.load(
-        [Example(case, draw) for case in cases for draw in range(pictures)], "Reading the training images"
+    real = np.flatnonzero(plan.teaching)
+    labels = np.stack([np.where(one.teaches, one.labels, np.nan) for one in plan.learned], axis=1)
+    clear = sorted(real[labels[real, 0] == 0].tolist(), key=lambda row: plan.cases[row].order)
+    rows = np.array([*real, *clear[: recipe.spatial.drawn]])
+    drawn = np.arange(len(rows)) >= len(real)
+    labels = labels[rows]
+    labels[drawn] = [1, *[np.nan] * (len(plan.learned) - 1)]
+
+    pictures = 1 if recipe.fitting.tune else 1 + recipe.fitting.augmentations
+    examples = [
+        Example(plan.cases[row], draw, drawn_on=on)
+        for row, on in zip(rows, drawn, strict=True)
+        for draw in range(pictures)
+    ]
+    boxed = np.array([bool(plan.cases[row].boxes) for row in rows]) & (labels[:, 0] == 1) & ~drawn
+    return Lessons(
+        store.load(examples, "Reading the training images"), pictures, labels, plan.parts[rows], boxed, drawn
     )
-    boxed = np.array([bool(case.boxes) for case in cases]) & (labels[:, 0] == 1)
-    return Lessons(features, pictures, labels, plan.parts[plan.teaching], boxed)
 
 
 def _head_comparison(recipe: Recipe, plan: Plan, store: FeatureStore, candidates: dict[str, list[Fitted]]) -> Figures:

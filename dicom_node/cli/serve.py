@@ -1,8 +1,10 @@
 """`start` and `init`."""
 
+import logging
 import signal
 import socket
 import time
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -43,17 +45,18 @@ def start(
         shadow=shadow,
     )
     logs.configure(settings.log_format)
+    say = logging.getLogger(__name__).info if settings.log_format == "json" else partial(print, flush=True)
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, _interrupt)
     try:
         from dicom_node.node import running
 
         with running(settings) as node:
-            print(_banner(node), flush=True)
+            say(_banner(node))
             while True:
                 time.sleep(3600)
     except KeyboardInterrupt:
-        print("Stopped. Unfinished work resumes at the next start.")
+        say("Stopped. Unfinished work resumes at the next start.")
 
 
 def _interrupt(*_: object) -> None:

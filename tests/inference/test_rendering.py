@@ -154,7 +154,7 @@ def test_surroundings_stay_out_of_the_intensity_range(tmp_path, tags):
 
 def test_circular_shutter_is_centred_by_row_then_column(tmp_path):
     image = radiograph(
-        np.full((300, 400), 0.5),
+        np.random.default_rng(0).uniform(0.2, 1, (300, 400)),
         ShutterShape="CIRCULAR",
         CenterOfCircularShutter=[101, 251],
         RadiusOfCircularShutter=80,

@@ -29,7 +29,7 @@ class Archive:
         command = [
             program("storescp"),
             *map(str, flags or self._flags),
-            "+B",
+            *["+B"] * ("--ignore" not in self._flags),
             "-pdu",
             "131072",
             "-od",

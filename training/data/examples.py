@@ -11,6 +11,7 @@ from inference.preprocessing import Region, prepare
 from inference.reading import read_radiograph
 from training.data.augmentation import PERTURBATIONS, augment, black_out_lungs
 from training.data.decoys import decoy
+from training.data.lesions import draw_opacities
 from training.data.manifest import Case
 
 BLACKED_OUT = "blacked out"
@@ -32,6 +33,8 @@ class Example:
     """Which random augmentation, or which decoy. 0 is the case as it is."""
     pose: Pose = UPRIGHT
     alteration: str = ""
+    drawn_on: bool = False
+    """With opacities drawn on its lungs, the same ones in every draw."""
 
     def prepared(self, settings: Preprocessing) -> Prepared:
         random = np.random.default_rng([self.case.order if self.case else 0, self.draw])
@@ -40,6 +43,9 @@ class Example:
         rows, columns = pixels.shape
         for x, y, width, height in self.case.boxes if self.case else []:
             mask[round(y * rows) : round((y + height) * rows), round(x * columns) : round((x + width) * columns)] = 1
+        if self.case and self.drawn_on:
+            pixels, mask = draw_opacities(pixels, np.random.default_rng([self.case.order, 0, 1]))
+            pixels, mask = pixels.astype(np.float32), mask.astype(np.float32)
         if self.case and self.draw:
             pixels, mask = augment(pixels, mask, random)
         if self.alteration:

@@ -19,11 +19,13 @@ class Lessons:
     """By case and finding: 1, 0 or NaN."""
     folds: np.ndarray
     boxed: np.ndarray
+    drawn: np.ndarray
+    """Its finding was drawn on, so it teaches but never validates."""
 
     def rows(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Those that a fold's top trains on, and those that it is validated on."""
         training = np.flatnonzero(np.repeat(self.folds != fold, self.pictures))
-        return training, np.flatnonzero(self.folds == fold) * self.pictures
+        return training, np.flatnonzero((self.folds == fold) & ~self.drawn) * self.pictures
 
     def targets(self, rows: np.ndarray) -> np.ndarray:
         """With -1 for unknown."""

@@ -56,7 +56,7 @@ class SpatialMember:
         repeats = np.where(lessons.boxed, recipe.spatial.box_repeats, 1)
         pool, size = np.repeat(np.arange(len(repeats)), repeats), fitting.batch // 2
         steps = max(len(pool) // size, MIN_STEPS)
-        watched = random.permutation(np.flatnonzero(lessons.folds < self.tops.folds))[:VALIDATED]
+        watched = random.permutation(np.flatnonzero((lessons.folds < self.tops.folds) & ~lessons.drawn))[:VALIDATED]
 
         learner = Learner(self.tops, recipe.spatial)
         rate = keras.optimizers.schedules.CosineDecay(fitting.rate, fitting.epochs * steps)
@@ -82,9 +82,10 @@ class SpatialMember:
         labels = lessons.labels[cases][:, None]
         taught = ~np.isnan(labels) * (lessons.folds[cases, None] != np.arange(tops.folds))[..., None]
         # Boxes mark the first finding. A negative image is clear everywhere.
+        located = (lessons.boxed | lessons.drawn)[cases]
         masks = np.zeros((len(rows), 1, tops.side**2, tops.findings))
-        masks[:, 0, :, 0] = lessons.features.masks[rows].reshape(len(rows), -1) * lessons.boxed[cases, None]
+        masks[:, 0, :, 0] = lessons.features.masks[rows].reshape(len(rows), -1) * located[:, None]
         known = np.where(labels == 0, settings.clear_cells, 0.0)
-        known[lessons.boxed[cases], 0, 0] = 1
+        known[located, 0, 0] = 1
         targets = (np.nan_to_num(labels), taught * weights[cases, None, None], masks, taught * known)
         return tuple(part.astype(np.float32) for part in targets)

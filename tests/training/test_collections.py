@@ -1,0 +1,123 @@
+"""Each collection in the layout of its download, a few files large."""
+
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+from tests.support.images import radiograph, save
+from training.data.collections import write_manifest
+from training.data.manifest import DataError, read_manifest
+
+
+def lay_out(files):
+    for name, text in files.items():
+        (path := Path("download", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text) if isinstance(text, str) else save(text, path)
+
+
+def listed(collection, *columns):
+    write_manifest(collection, Path("download"), Path("lists/cases.csv"))
+    cases = read_manifest(Path("lists/cases.csv"))
+    assert all(case.path.is_file() for case in cases)
+    return {case.path.name: tuple(case.text(column) for column in columns) for case in cases}
+
+
+def test_radiography_database():
+    root = "COVID-19_Radiography_Dataset"
+    kinds = ("COVID", "Normal", "Lung_Opacity", "Viral Pneumonia")
+    lay_out({f"{root}/{kind}/{part}/{kind}-1.png": "" for kind in kinds for part in ("images", "masks")})
+    book = openpyxl.Workbook()
+    book.active.append(["FILE NAME", "FORMAT", "SIZE", "URL"])
+    book.active.append(["NORMAL-1", "PNG", "256*256", "https://www.kaggle.com/paultimothymooney/chest-xray-pneumonia"])
+    book.save(f"download/{root}/Normal.metadata.xlsx")
+    assert listed("radiography", "covid19", "lung_opacity", "source") == {
+        "COVID-1.png": ("1", "", "covid-collections"),
+        "Normal-1.png": ("0", "0", "kaggle_com_paultimothymooney_chest_xray_pneumonia"),
+        "Lung_Opacity-1.png": ("0", "1", "rsna-or-kermany"),
+        "Viral Pneumonia-1.png": ("0", "", "rsna-or-kermany"),
+    }
+    assert "masks" not in Path("lists/cases.csv").read_text()
+
+
+def test_cohen_collection():
+    metadata = """patientid,offset,sex,age,finding,view,modality,folder,filename,clinical_notes,
+2,0,M,65,Pneumonia/Viral/COVID-19,PA,X-ray,images,a.jpeg,"Fever,
+cough",
+2,0,M,65,Pneumonia/Viral/COVID-19,L,X-ray,images,b.jpeg,,
+3,,F,41.0,Pneumonia/Bacterial,AP Supine,X-ray,images,c.png,,
+4,,,,todo,AP,X-ray,images,d.png,,
+5,,,,Pneumonia/Viral/COVID-19,Axial,CT,images,e.png,,
+"""
+    scores = "Licence and credit\n\nfilename,geographic_mean,opacity_mean\na.jpeg,2.3,1\n"
+    lay_out({f"images/{name}": "" for name in ("a.jpeg", "b.jpeg", "c.png", "d.png", "e.png")})
+    lay_out({"metadata.csv": metadata, "annotations/covid-severity-scores.csv": scores})
+    assert listed("cohen", "patient", "view", "age", "covid19", "extent") == {
+        "a.jpeg": ("cohen-2", "PA", "65", "1", "2.3"),
+        "c.png": ("cohen-3", "AP", "41", "0", ""),
+        "d.png": ("cohen-4", "AP", "", "", ""),
+    }
+
+
+def test_rsna_challenge():
+    image = radiograph(np.zeros((200, 400)), PatientAge="51", ViewPosition="AP")
+    lay_out({f"stage_2_train_images/{name}.dcm": image for name in "ab"})
+    lay_out(
+        {
+            "stage_2_train_labels.csv": "patientId,x,y,width,height,Target\na,40.0,20.0,100.0,50.0,1\na,0,0,4,2,1\nb,,,,,0\nc,,,,,0\n"
+        }
+    )
+    lay_out({"stage_2_detailed_class_info.csv": "patientId,class\na,Lung Opacity\nb,No Lung Opacity / Not Normal\n"})
+    assert listed("rsna", "lung_opacity", "view", "age", "reading", "boxes") == {
+        "a.dcm": ("1", "AP", "51", "opacity", "0.1000 0.1000 0.2500 0.2500;0.0000 0.0000 0.0100 0.0100"),
+        "b.dcm": ("0", "AP", "51", "other abnormality", ""),
+    }
+
+
+def test_chestxray14():
+    entries = """Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Gender,View Position,OriginalImage[Width,Height],
+00000001_000.png,Effusion|Pneumonia,0,1,058Y,M,PA,2682,2749,
+00000001_001.png,No Finding,1,1,414,M,AP,2682,2749,
+00000002_000.png,Mass,0,2,30,F,PA,2500,2048,
+00000003_000.png,Mass,0,3,30,F,PA,2500,2048,
+"""
+    names = (
+        "images_001/images/00000001_000.png",
+        "images_001/images/00000001_001.png",
+        "images_002/images/00000002_000.png",
+    )
+    lay_out(dict.fromkeys(names, "") | {"Data_Entry_2017.csv": entries})
+    assert listed("chestxray14", "patient", "age", "lung_opacity", "effusion") == {
+        "00000001_000.png": ("nih-1", "58", "1", "1"),
+        "00000001_001.png": ("nih-1", "", "0", "0"),
+        "00000002_000.png": ("nih-2", "30", "", "0"),
+    }
+
+
+def test_folder_for_each_class():
+    lay_out(
+        {
+            "train/Normal/a.png": "",
+            "test/Tuberculosis/b.JPG": "",
+            "train/Normal/.DS_Store": "",
+            "train/Normal/c_lat.png": "",
+        }
+    )
+    lay_out(
+        {
+            "train/Tuberculosis/1.2.3": radiograph(PatientID="=7"),
+            "train/Tuberculosis/IM2": radiograph(ViewPosition="LL"),
+        }
+    )
+    assert listed("folders", "tuberculosis", "patient") == {
+        "a.png": ("0", ""),
+        "b.JPG": ("1", ""),
+        "1.2.3": ("1", "id-=7"),
+    }
+
+
+def test_wrong_folder_says_what_is_missing():
+    lay_out({"readme.txt": ""})
+    with pytest.raises(DataError, match=r"holds no metadata\.csv"):
+        listed("cohen")
