@@ -15,7 +15,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         start = time.monotonic()
         repeated = survive(Path(scratch), STUDIES, KILLS, seed=2)
-    print(
-        f"{STUDIES} studies and {KILLS} kills in {time.monotonic() - start:.0f} s; {repeated} images were offered again."
-    )
+    print(f"{STUDIES} studies and {KILLS} kills in {time.monotonic() - start:.0f} s; {repeated} were offered again.")
     print("Each was scored, and has exactly one report and one capture at the PACS.")

@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 import jax
 import keras
@@ -23,6 +24,16 @@ from inference.phantom import phantom
 from training.fitting.tuning import tunable
 
 PICTURES = np.stack([np.roll(phantom(224, shade / 32), shade, 1) for shade in range(32)])[..., None]
+STARTED = time.perf_counter()
+
+
+def progress(stage: str) -> None:
+    print(f"[{time.perf_counter() - STARTED:4.0f} s] {stage}", file=sys.stderr, flush=True)
+
+
+def on_host() -> AbstractContextManager[None]:
+    """Keras builds a network one operation at a time, and each new shape would be a compilation for the GPU."""
+    return jax.default_device(jax.devices("cpu")[0])
 
 
 def seeded(trunk: Trunk) -> tuple[keras.Model, np.ndarray]:
@@ -73,15 +84,18 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
 
 
 def serving() -> None:
-    description, tensors = seeded_bundle()
+    with on_host():
+        description, tensors = seeded_bundle()
+        exact, mixed = assemble(description, tensors), assemble(description, tensors, "mixed_float16")
+    progress("Built the ensemble")
 
     def probabilities(outputs: dict[str, np.ndarray]) -> np.ndarray:
         scores = [decide(description.findings, {"lung_opacity": one[:, 0]}) for one in outputs["logits"]]
         return np.array([one["lung_opacity"].probability for one in scores])
 
-    on_cpu = probabilities(compiled(assemble(description, tensors), "cpu")(PICTURES))
+    on_cpu = probabilities(compiled(exact, "cpu")(PICTURES))
     print(f"On the CPU, the {len(on_cpu)} probabilities run from {on_cpu.min():.3f} to {on_cpu.max():.3f}")
-    run = compiled(assemble(description, tensors, "mixed_float16"), "gpu")
+    run = compiled(mixed, "gpu")
     many = np.tile(PICTURES, (4, 1, 1, 1))
     print(f"Mixed precision: largest gap to the CPU {np.abs(probabilities(run(many))[:32] - on_cpu).max():.4f}")
     print(f"One image: {1000 * median_seconds(lambda: run(PICTURES[:1]), 200):.2f} ms")
@@ -91,13 +105,23 @@ def serving() -> None:
 
 
 def tuning(architecture: str, batch: int = 64, steps: int = 40) -> None:
+    whole = Trunk(architecture=architecture, size=224, whole=True)
+    with on_host():
+        weights = seeded(whole)[0].get_weights()
+        with computing_in("mixed_float16"):
+            trunk = extractor(whole, 224)
+            trunk.set_weights(weights)
+            network, _ = tunable([trunk], DenseTop(), findings=1, share=1, augment=True)
+    for variable in network.variables:
+        variable.assign(np.asarray(variable.value))  # onto the GPU
     with computing_in("mixed_float16"):
-        trunk = extractor(Trunk(architecture=architecture, size=224, whole=True), 224)
-        network, _ = tunable([trunk], DenseTop(), findings=1, share=1, augment=True)
         network.compile(keras.optimizers.Adam(1e-4), keras.losses.BinaryCrossentropy(from_logits=True))
+    assert network.jit_compile and isinstance(network.optimizer, keras.optimizers.LossScaleOptimizer)
+    progress(f"Built {architecture}")
     pictures = np.resize(PICTURES, (batch * steps, *PICTURES.shape[1:]))
     labels = np.resize(np.arange(32) >= 16, (len(pictures), 1)).astype(np.float32)
     first = network.fit(pictures, labels, batch, verbose=0).history["loss"][0]
+    progress("Compiled, and ran the first epoch")
     start = time.perf_counter()
     last = network.fit(pictures, labels, batch, epochs=3, verbose=0).history["loss"][-1]
     speed = 3 * len(pictures) / (time.perf_counter() - start)

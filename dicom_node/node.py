@@ -2,7 +2,7 @@
 
 import gc
 import logging
-import threading
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,10 +12,11 @@ from filelock import FileLock, Timeout
 
 from dicom_node import UserError, metrics
 from dicom_node.analyze.supervisor import Supervisor
+from dicom_node.analyze.task import Answer, Errand
 from dicom_node.config.settings import Settings
-from dicom_node.deliver.courier import Courier
+from dicom_node.deliver.dicom_courier import DicomCourier
+from dicom_node.deliver.messenger import Messenger
 from dicom_node.network import tls
-from dicom_node.probes import probe_server
 from dicom_node.receive.intake import Intake
 from dicom_node.receive.listener import Listener
 from dicom_node.service import Service
@@ -34,31 +35,33 @@ class Node:
     def __init__(self, settings: Settings, stack: ExitStack) -> None:
         self.settings = settings
         self.bundle = Bundle.open(settings.model)
-        if any(pacs.tls for pacs in settings.pacs):
+        if any(pacs.tls for pacs in settings.pacs) or any(receiver.tls for receiver in settings.hl7):
             tls.context(settings.tls, listening=False)
         self.store = store = stack.enter_context(_own_store(settings))
         self._supervisors: list[Supervisor] = []
-        couriers = [] if settings.shadow else [Courier(store, settings, name) for name in settings.destinations]
+        self.runtime: str | None = None
+        couriers: list[Service] = [DicomCourier(store, settings, name) for name in settings.destinations]
+        couriers += [Messenger(store, settings, name) for name in settings.notifiers]
+        self._couriers = couriers
         housekeeper = Housekeeper(store, settings)
-
         intake = Intake(store, settings, lambda: _wake(self._supervisors), lambda: _wake(couriers))
         self.listener = _bound("port", settings.port, lambda: Listener(settings, intake))
         stack.callback(self.listener.finish)
-        probes = _bound(
-            "console-port",
-            settings.console_port,
-            lambda: probe_server(settings.console_bind, settings.console_port, self.unready),
-        )
-        stack.enter_context(probes)
-        metrics.registry.register(backlog := metrics.Backlog(store, list(settings.destinations)))
+        metrics.registry.register(backlog := metrics.Backlog(store, settings.queues))
         stack.callback(metrics.registry.unregister, backlog)
-        threading.Thread(target=probes.serve_forever, args=(0.2,), daemon=True).start()
-        stack.callback(probes.shutdown)
 
-        for _ in range(settings.workers):
+        def add_worker() -> Supervisor:
             self._supervisors.append(Supervisor(store, settings, self.bundle, lambda: _wake(couriers)))
             stack.callback(self._supervisors[-1].kill_worker)
-            self._supervisors[-1].wait_until_ready()
+            return self._supervisors[-1]
+
+        first = add_worker()
+        from dicom_node.console.server import serving  # imported while the worker loads the model
+
+        _bound("console-port", settings.console_port, lambda: stack.enter_context(serving(self)))
+        first.wait_until_ready()
+        for _ in range(settings.workers - 1):
+            add_worker().wait_until_ready()
         self.runtime = self._supervisors[0].runtime
         self._warn_of_stranded_results()
         gc.freeze()
@@ -68,6 +71,14 @@ class Node:
         for service in services:
             service.start()
 
+    def ask(self, errand: Errand) -> Answer:
+        if not self.listener.is_alive():
+            raise UserError("The model is still loading. Try again in a moment.")
+        return random.choice(self._supervisors).ask(errand)
+
+    def wake(self) -> None:
+        _wake([*self._supervisors, *self._couriers])
+
     def unready(self) -> str | None:
         if not (self.listener.is_alive() and any(supervisor.runtime for supervisor in self._supervisors)):
             return "the model is loading"
@@ -76,7 +87,7 @@ class Node:
     def _warn_of_stranded_results(self) -> None:
         with self.store.reading() as connection:
             for (name, _), count in history.backlog(connection).items():
-                if name not in self.settings.destinations:
+                if name not in self.settings.queues:
                     log.warning(
                         "%d results wait for %r, which is not a destination any more. "
                         "Configure it again, or run `dicom-node jobs move`.", count, name

@@ -19,7 +19,7 @@ class Prediction:
     measures: dict[MeasureText, float]
     """Those whose finding is positive."""
     heat: np.ndarray | None
-    """Over `region`, from 0 to 1 at its peak. None unless a finding is positive."""
+    """A grid of cells over `region`. None unless a finding is positive."""
     region: Region
     pose: Pose
     """How the source lay. `region` refers to the picture put right."""
@@ -37,12 +37,12 @@ class Prediction:
         }
         heat = None
         if positive and "heat" in outputs:
-            heat = smooth(outputs["heat"][..., [learned.index(name) for name in positive]].max(axis=-1))
+            heat = outputs["heat"][..., [learned.index(name) for name in positive]].max(axis=-1)
         return cls(scores, measures, heat, region, pose, outputs)
 
 
 def smooth(cells: np.ndarray) -> np.ndarray:
-    """The map as it is shown."""
+    """The map as it is shown, with its peak at 1."""
     heat = cv2.resize(np.ascontiguousarray(cells, np.float32), None, fx=8, fy=8, interpolation=cv2.INTER_CUBIC)
     heat = cv2.GaussianBlur(heat, (0, 0), 4).clip(0)
     return heat / max(float(heat.max()), 1e-9)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from inference.bundle import Concept, FindingText, Wording
-from training.data.manifest import Case, DataError
+from inference.table import DataError
+from training.data.manifest import Case
 from training.recipe import FindingRecipe, Recipe
 
 PRIVATE_SCHEME = "99DICOMNODE"

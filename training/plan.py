@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from inference.bundle import FindingText
+from inference.table import DataError
 from training import findings
-from training.data.manifest import Case, DataError, read_manifests
+from training.data.manifest import Case, read_manifests
 from training.data.splits import TEST, deal, require_unconfounded
 from training.data.survey import survey
 from training.recipe import FindingRecipe, Recipe

@@ -18,7 +18,7 @@ from inference.bundle import (
     Record,
     Wording,
 )
-from training.data.manifest import DataError
+from inference.table import DataError
 
 BUILT_IN = Path(__file__).parent / "recipes"
 

@@ -29,20 +29,24 @@ from training.saving import save_bundle
 
 SAMPLE = 256
 UNFINISHED = ".unfinished"
+Candidates = dict[str, list[Fitted]]
+
+
+def fit(recipe: Recipe, plan: Plan, origins: dict[str, list[Origin]], out: Path) -> tuple[FittedEnsemble, Candidates]:
+    """The ensemble of each member's best head, and all the heads that were tried."""
+    store = _feature_store(recipe, plan, origins)
+    fitter = Fitter(recipe, store, _lessons(recipe, plan, store), _work_folder(out, recipe, plan, origins))
+    candidates = {name: fitter.candidates(name, its_origins) for name, its_origins in origins.items()}
+    members = {name: min(heads, key=lambda fitted: fitted.validation_loss) for name, heads in candidates.items()}
+    return FittedEnsemble(recipe, plan, store, members), candidates
 
 
 def train(recipe: Recipe, plan: Plan, out: Path, without: Collection[str], notes: list[str]) -> Figures:
     origins = resolve_members(recipe, without, notes)
     for note in notes:
         console.print(note)
-    work = _work_folder(out, recipe, plan, origins)
-    store = _feature_store(recipe, plan, origins)
-
-    fitter = Fitter(recipe, store, _lessons(recipe, plan, store), work)
-    candidates = {name: fitter.candidates(name, its_origins) for name, its_origins in origins.items()}
-    del fitter  # and with it the lessons' temporary files
-    members = {name: min(heads, key=lambda fitted: fitted.validation_loss) for name, heads in candidates.items()}
-    ensemble = FittedEnsemble(recipe, plan, store, members)
+    ensemble, candidates = fit(recipe, plan, origins, out)
+    store, members = ensemble.store, ensemble.members
     gate = choose_gate(store, ensemble.trunks, plan, notes)
     appraisal = Appraisal(ensemble, gate)
 
@@ -134,7 +138,7 @@ def _lessons(recipe: Recipe, plan: Plan, store: FeatureStore) -> Lessons:
     )
 
 
-def _head_comparison(recipe: Recipe, plan: Plan, store: FeatureStore, candidates: dict[str, list[Fitted]]) -> Figures:
+def _head_comparison(recipe: Recipe, plan: Plan, store: FeatureStore, candidates: Candidates) -> Figures:
     """Each head alone on the test part, beside the validation loss by which one was chosen."""
     if not (every := [fitted for heads in candidates.values() if len(heads) > 1 for fitted in heads]):
         return {}

@@ -2,16 +2,18 @@
 
 import logging
 import multiprocessing
+from collections import deque
 from collections.abc import Callable
-from datetime import date, timedelta
+from concurrent.futures import Future
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from typing import Any
 
-from dicom_node import metrics
+from dicom_node import UserError, metrics
 from dicom_node.analyze import worker
-from dicom_node.analyze.task import Outcome, Setback, Task
+from dicom_node.analyze.task import Answer, Errand, Outcome, Setback, Task
 from dicom_node.config.settings import Settings
-from dicom_node.results.identity import Identity
+from dicom_node.deliver.routing import route
 from dicom_node.screen.reasons import Reason, Unscored
 from dicom_node.service import Service
 from dicom_node.store import jobs
@@ -22,18 +24,6 @@ from inference.bundle import Bundle
 log = logging.getLogger(__name__)
 
 
-def route(settings: Settings, identity: Identity | None) -> jobs.Route:
-    """Where an image's results go."""
-    if settings.shadow:
-        return jobs.Route({}, jobs.SHADOW)
-    if not settings.pacs:
-        return jobs.Route({}, "no destination was configured")
-    days, taken = settings.max_study_age_days, identity and identity.plain["StudyDate"]
-    if days is not None and taken and (date.today() - date.fromisoformat(taken)) > timedelta(min(days, 10**6)):
-        return jobs.Route({}, f"the study was more than {days} days old")
-    return jobs.Route({name: pacs.send for name, pacs in settings.destinations.items()})
-
-
 class Supervisor(Service):
     def __init__(self, store: Store, settings: Settings, bundle: Bundle, wake_couriers: Callable[[], None]) -> None:
         super().__init__("worker")
@@ -41,7 +31,22 @@ class Supervisor(Service):
         self.runtime: str | None = None
         """The worker's runtime, while it is ready."""
         self._uncommitted: tuple[Task, Outcome | Setback] | None = None
+        self._errands: deque[tuple[Errand, Future[Answer | Setback]]] = deque()
         self._process, self._pipe = self._spawn()
+
+    def ask(self, errand: Errand) -> Answer:
+        """From any thread. Errands and jobs take turns, so that neither waits for a backlog of the other."""
+        future: Future[Answer | Setback] = Future()
+        self._errands.append((errand, future))
+        self.wake()
+        try:
+            answer = future.result(3 * self._settings.limits.analysis_seconds)
+        except TimeoutError:
+            future.cancel()
+            answer = Setback("the worker is busy", counts=False)
+        if isinstance(answer, Setback):
+            raise UserError(f"The image could not be opened: {answer.cause}.")
+        return answer
 
     def wait_until_ready(self) -> None:
         try:
@@ -62,9 +67,15 @@ class Supervisor(Service):
             self._pipe.close()
             self._process, self._pipe = self._spawn()
             self.wait_until_ready()
+        if self._errands:
+            errand, future = self._errands.popleft()
+            if future.set_running_or_notify_cancel():
+                future.set_result(self._exchange(errand))
+            if not self.runtime:
+                return True
         if task := jobs.claim(self._store, self._settings.limits.analysis_seconds + 30, self._settings.shadow):
             self._uncommitted = task, self._perform(task)
-        return task is not None
+        return task is not None or bool(self._errands)
 
     def finish(self) -> None:
         if self._uncommitted:
@@ -87,6 +98,10 @@ class Supervisor(Service):
     def _perform(self, task: Task) -> Outcome | Setback:
         if task.crashes > worker.MAX_CRASHES:  # even its header stops a worker
             return Outcome(jobs.unscored_columns(Unscored(Reason.CRASHED, task.last_crash or "")))
+        outcome: Outcome | Setback = self._exchange(task)
+        return outcome
+
+    def _exchange(self, task: Task | Errand) -> Any:
         limit = self._settings.limits.analysis_seconds
         try:
             self._pipe.send(task)
@@ -104,7 +119,7 @@ class Supervisor(Service):
             # The pause lets the images behind it go first.
             jobs.release(self._store, task, pause=5, crash=outcome.cause if outcome.counts else None)
             log.error("job %d: %s; it goes back in the queue", task.job_id, outcome.cause)
-        elif jobs.finish(self._store, task, outcome, lambda identity: route(self._settings, identity)):
+        elif jobs.finish(self._store, task, outcome, route(self._settings, outcome)):
             self._wake_couriers()
             summary = outcome.summary or {"status": "dropped", "reason": "a duplicate", "reason_code": "duplicate"}
             metrics.objects.labels(summary["status"], summary["reason_code"] or "").inc()

@@ -1,7 +1,8 @@
 """What passes between the main process and a worker."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from dicom_node.results.identity import Identity
 from dicom_node.results.instance import Reference
@@ -33,9 +34,26 @@ class Outcome:
     identity: Identity | None = None
     fingerprint: str | None = None
     model: str | None = None
+    overlay: dict[str, Any] | None = None
     keep_pixels: bool = True
     results: list[StoredResult] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Errand:
+    """Work for somebody at the console. It is done in a worker too, and leaves no job behind."""
+
+    path: Path
+    purpose: Literal["try", "view", "export"]
+    overlay: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    picture: bytes | None
+    """JPEG, or for an export PNG."""
+    summary: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dicom_node import logs
-from dicom_node.analyze.task import Outcome, Setback, StoredResult, Task
+from dicom_node.analyze.task import Errand, Outcome, Setback, StoredResult, Task
 from dicom_node.results.instance import Reference
 from dicom_node.screen.reasons import Reason, Unscored
 from dicom_node.store.spool import Spool
@@ -37,12 +37,15 @@ def work(pipe: Connection, bundle: Bundle, runtime: RuntimeName, spool: Path, de
         model = load(bundle, runtime, device_uid)
     except ModelError as error:
         return pipe.send(error)
+    from dicom_node.analyze.errands import run
+
     pipe.send(f"{model.runtime.name} {model.runtime.precision}")
     try:
         while True:
             task = pipe.recv()
             try:
-                pipe.send(perform(task, model, Spool(spool), device_uid))
+                is_errand = isinstance(task, Errand)
+                pipe.send(run(task, model) if is_errand else perform(task, model, Spool(spool), device_uid))
             except Exception as error:
                 the_disks = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
                 pipe.send(Setback(logs.describe(error), counts=not the_disks))
@@ -75,6 +78,7 @@ def _warm_up_highdicom(device_uid: str) -> None:
 def perform(task: Task, model: "Ensemble", spool: Spool, device_uid: str) -> Outcome:
     from dicom_node.analyze.analysis import look_at, score
     from dicom_node.results.pair import build_pair
+    from dicom_node.results.picture import Overlay
 
     times = [time.perf_counter()]
     gave_up = Unscored(Reason.CRASHED, task.last_crash or "") if task.crashes >= MAX_CRASHES else None
@@ -100,6 +104,7 @@ def perform(task: Task, model: "Ensemble", spool: Spool, device_uid: str) -> Out
         analysis.identity,
         fingerprint,
         model=f"{model.bundle.title} ({model.bundle.digest[:16]}, {model.runtime.name} {model.runtime.precision})",
+        overlay=overlay.as_json() if (overlay := Overlay.of(analysis.prediction)) else None,
         keep_pixels=not analysis.unscored or analysis.unscored.reason.answered,
         results=stored,
         seconds={

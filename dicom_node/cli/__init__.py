@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from dicom_node import NAME, UserError, __version__
-from dicom_node.cli import analyze, check, demo, jobs, model, serve, train
+from dicom_node.cli import analyze, check, demo, jobs, labels, model, serve, train, users
 from inference.architectures import ModelError
+from inference.table import DataError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -25,6 +26,8 @@ for command in (
     app.command()(command)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(model.app, name="model")
+app.add_typer(labels.app, name="labels")
+app.add_typer(users.app, name="users")
 
 
 def _show_version(wanted: bool) -> None:
@@ -49,7 +52,7 @@ def main() -> None:
     os.umask(0o077)  # most of what is written holds patient data
     try:
         app(prog_name=NAME)
-    except (UserError, ModelError) as error:
+    except (UserError, ModelError, DataError) as error:
         sys.exit(str(error))
     except OSError as error:
         sys.exit(f"{error.filename}: {error.strerror}" if error.filename else str(error))

@@ -1,15 +1,13 @@
 """`jobs` and `purge`: look at the record, and ask for things to be done again. They work while the node runs."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dicom_node import UserError
-from dicom_node.cli.options import Config, DataDir, Json
+from dicom_node.cli.options import Config, DataDir, Json, open_store
 from dicom_node.cli.text import show, statements, verdict
 from dicom_node.screen.reasons import Status
 
@@ -21,18 +19,6 @@ HELP = "A job's number, an accession number, or a SOP Instance UID."
 Job = Annotated[str, typer.Argument(metavar="JOB", help=HELP)]
 Jobs = Annotated[list[str] | None, typer.Argument(metavar="JOB...", help=HELP)]
 SHOWN = 50
-
-
-@contextmanager
-def _store(config: Path | None, data_dir: Path | None) -> Iterator["Store"]:
-    from dicom_node.config.loading import load_settings
-    from dicom_node.store.database import Store
-
-    store = Store(load_settings(config, data_dir=data_dir).data_dir)
-    try:
-        yield store
-    finally:
-        store.close()
 
 
 @app.command("list")
@@ -61,7 +47,7 @@ def list_jobs(
     conditions += [jobs.c.id.in_(history.WITHDRAWN_AFTER_SENDING)] * withdrawn
     last = limit or (None if as_json or withdrawn else SHOWN)
     count = 0
-    with _store(config, data_dir) as store, store.reading() as connection:
+    with open_store(config, data_dir) as store, store.reading() as connection:
         for count, job in enumerate(history.find(connection, conditions, last), start=1):
             if as_json:
                 print(json.dumps(job))
@@ -69,29 +55,11 @@ def list_jobs(
             if count == 1:
                 show(f"{'JOB':>7}  {'RECEIVED':19}  {'ACCESSION':16}  {'RESULTS':10}  OUTCOME")
             received = job["received_at"][:19].replace("T", " ")
-            show(f"{job['id']:7}  {received}  {job['accession']:16}  {_delivery_state(job):10}  {verdict(job)}")
-            for line in _to_delete(job) if withdrawn else ():
+            show(f"{job['id']:7}  {received}  {job['accession']:16}  {history.delivery_state(job):10}  {verdict(job)}")
+            for line in history.to_delete(job) if withdrawn else ():
                 show(f"{'':9}{line}")
     if not as_json and count in (0, last):
         show(f"These are the last {count}; --limit shows more." if count else "No jobs match.")
-
-
-def _delivery_state(job: dict[str, Any]) -> str:
-    if job["replaced_by"]:
-        return "replaced"
-    states = {delivery["state"] for delivery in job["deliveries"] if delivery["standing"] == "current"}
-    worst = next((state for state in ("refused", "pending", "delivered") if state in states), "-")
-    return "withdrawn" if job["reason_code"] == "withdrawn" else "held" if job["held"] else worst
-
-
-def _to_delete(job: dict[str, Any]) -> Iterator[str]:
-    noted = {
-        one["destination"] for one in job["deliveries"] if one["kind"] == "rejection" and one["state"] == "delivered"
-    }
-    for one in job["deliveries"]:
-        if one["standing"] == "withdrawn" and one["maybe_stored"]:
-            what = "got a rejection note; check that it hides" if one["destination"] in noted else "delete by hand"
-            yield f"{one['destination']}: {what} the {one['kind']}, series {one['series_uid']}"
 
 
 @app.command("show")
@@ -99,7 +67,7 @@ def show_job(job: Job, as_json: Json = False, data_dir: DataDir = None, config: 
     """Show a job's outcome, deliveries and history."""
     from dicom_node.store import history
 
-    with _store(config, data_dir) as store, store.reading() as connection:
+    with open_store(config, data_dir) as store, store.reading() as connection:
         rows = history.named(connection, job)
         for row, summary in zip(rows, history.summaries(connection, rows), strict=True):
             timeline = history.timeline(connection, row)
@@ -121,7 +89,7 @@ def show_job(job: Job, as_json: Json = False, data_dir: DataDir = None, config: 
                 lines += [f"  {one['error']}"] if one["error"] else []
             for line in [
                 *lines,
-                *_to_delete(summary),
+                *history.to_delete(summary),
                 *(f"{at[:23].replace('T', ' ')}  {what}" for at, what in timeline),
             ]:
                 show(f"  {line}")
@@ -167,7 +135,7 @@ def retry(
     """Analyze an image again. Its new results name the ones that they replace."""
     from dicom_node.store import history, requests
 
-    with _store(config, data_dir) as store:
+    with open_store(config, data_dir) as store:
         _apply(store, names or [], history.RETRYABLE_FAILURES if failed else None, requests.retry)
 
 
@@ -182,7 +150,7 @@ def resend(
     from dicom_node.store import history, requests
     from dicom_node.store.schema import jobs
 
-    with _store(config, data_dir) as store:
+    with open_store(config, data_dir) as store:
         everything = jobs.c.id.in_(history.REFUSED) if refused else None
         _apply(store, names or [], everything, lambda connection, job: requests.resend(connection, job, refused))
 
@@ -198,7 +166,7 @@ def retract(names: Jobs = None, data_dir: DataDir = None, config: Config = None)
             return "withdrawn. A rejection note is queued; `dicom-node jobs list --withdrawn` shows what to check."
         return "withdrawn."
 
-    with _store(config, data_dir) as store:
+    with open_store(config, data_dir) as store:
         _apply(store, names or [], None, action)
 
 
@@ -207,7 +175,7 @@ def move(old: str, new: str, data_dir: DataDir = None, config: Config = None) ->
     """Hand the undelivered results of destination OLD to destination NEW, after a rename."""
     from dicom_node.store import requests
 
-    with _store(config, data_dir) as store, store.writing() as connection:
+    with open_store(config, data_dir) as store, store.writing() as connection:
         if not (count := requests.readdress(connection, old, new)):
             raise UserError(f"No results wait for {old!r}.")
     show(f"{count} results now wait for {new}.")
@@ -224,7 +192,7 @@ def purge(
 
     if not patient_id.strip():
         raise UserError("--patient-id is empty.")
-    with _store(config, data_dir) as store:
+    with open_store(config, data_dir) as store:
         if not yes:
             typer.confirm("Delete all of this patient's data, undelivered results included?", abort=True)
         if not (count := retention.purge(store, patient_id.strip())):

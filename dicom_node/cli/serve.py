@@ -25,7 +25,7 @@ def start(
     pacs: Pacs = None,
     sender: Annotated[list[str] | None, Option(metavar="AET@CIDR", help="Who else may send. Repeatable.")] = None,
     data_dir: DataDir = None,
-    console_port: Annotated[int | None, Option(help="For /healthz, /readyz and /metrics. [default: 8080]")] = None,
+    console_port: Annotated[int | None, Option(help="The web console's port. [default: 8080]")] = None,
     model: Model = None,
     shadow: Annotated[bool | None, Option("--shadow/--live", help="Analyze and record, but send nothing.")] = None,
 ) -> None:
@@ -66,7 +66,9 @@ def _interrupt(*_: object) -> None:
 
 
 def _banner(node: "Node") -> str:
+    from dicom_node.console.address import console_url
     from dicom_node.receive.admission import THIS_MACHINE, senders
+    from dicom_node.store import accounts
 
     settings, address = node.settings, node.listener.address
     allowed = senders(settings)
@@ -81,7 +83,7 @@ def _banner(node: "Node") -> str:
         "Mode": mode,
         "Model": f"{node.bundle.title} on {node.runtime}, self-test passed",
         "Data": str(settings.data_dir),
-        "Health": f"http://{settings.console_bind}:{settings.console_port}/readyz",
+        "Console": console_url(settings),
     }
     host = socket.gethostname() if address in ("0.0.0.0", "::") else address
     lines = [
@@ -93,6 +95,8 @@ def _banner(node: "Node") -> str:
     )
     if not destinations:
         lines.append("To admit the PACS and send it results, start with  --pacs AET@HOST:PORT")
+    if link := accounts.first_link(node.store):
+        lines.append(f"Sign in to the console, once, as its first administrator: {console_url(settings, link)}")
     return "\n".join([*lines, "Ctrl-C stops the node."])
 
 

@@ -1,28 +1,15 @@
 """`dataset`, `train` and `evaluate`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from dicom_node import UserError
 from dicom_node.cli.options import Model
 from dicom_node.cli.text import show
 
 Data = Annotated[list[Path], Option(metavar="MANIFEST...", help="Manifests, or a folder of them.")]
 MoreData = Annotated[list[Path] | None, Argument(hidden=True, metavar="")]
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    from training.data.manifest import DataError
-
-    try:
-        yield
-    except DataError as error:
-        raise UserError(str(error)) from None
 
 
 def dataset(
@@ -33,10 +20,9 @@ def dataset(
     out: Annotated[Path, Option(metavar="MANIFEST", help="The CSV file to write.")],
 ) -> None:
     """Write a manifest for a downloaded collection."""
-    with _explained():
-        from training.data.collections import write_manifest
+    from training.data.collections import write_manifest
 
-        show(write_manifest(collection, folder, out))
+    show(write_manifest(collection, folder, out))
 
 
 def train(
@@ -52,16 +38,15 @@ def train(
     ] = None,
 ) -> None:
     """Train a model bundle, and measure it. Run it again to resume."""
-    with _explained():
-        from training.plan import Plan
-        from training.recipe import load_recipe
+    from training.plan import Plan
+    from training.recipe import load_recipe
 
-        notes: list[str] = []
-        loaded = load_recipe(recipe, changes or [])
-        plan = Plan.make(loaded, [*data, *(more_data or [])], notes)
-        from training.run import train  # TensorFlow takes seconds to import, so the data is checked first
+    notes: list[str] = []
+    loaded = load_recipe(recipe, changes or [])
+    plan = Plan.make(loaded, [*data, *(more_data or [])], notes)
+    from training.run import train  # TensorFlow takes seconds to import, so the data is checked first
 
-        _summarize(train(loaded, plan, out, without or [], notes), out)
+    _summarize(train(loaded, plan, out, without or [], notes), out)
     show(f"Serve it with `dicom-node start --model {out}`.")
 
 
@@ -77,12 +62,11 @@ def evaluate(
     specificity: Annotated[float, Option(min=0.51, max=0.999, help="To aim for, when recalibrating.")] = 0.95,
 ) -> None:
     """Measure a model on labelled images, as the node would serve it."""
-    with _explained():
-        from training.evaluation.site import evaluate
-        from training.recipe import FindingRecipe
+    from training.evaluation.site import evaluate
+    from training.recipe import FindingRecipe
 
-        aims = FindingRecipe(sensitivity=sensitivity, specificity=specificity)
-        _summarize(evaluate([*data, *(more_data or [])], out, model, recalibrate, aims), out)
+    aims = FindingRecipe(sensitivity=sensitivity, specificity=specificity)
+    _summarize(evaluate([*data, *(more_data or [])], out, model, recalibrate, aims), out)
     if recalibrate:
         show(f"Serve the recalibrated model with `dicom-node start --model {recalibrate}`.")
 

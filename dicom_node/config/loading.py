@@ -11,15 +11,15 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from dicom_node import UserError
-from dicom_node.config.settings import Destination, Limits, Retention, Section, Settings, Tls
+from dicom_node.config.settings import Console, Destination, Hl7, Limits, Retention, Section, Settings, Tls, Webhook
 
 DEFAULT_FILE = Path("dicom-node.toml")
 PREFIX = "DICOM_NODE_"
-SECTIONS: dict[str, type[Section]] = {"pacs": Destination, "tls": Tls, "limits": Limits, "retention": Retention}
+TABLES: dict[str, type[Section]] = {"console": Console, "tls": Tls, "limits": Limits, "retention": Retention}
+LISTS: dict[str, type[Section]] = {"pacs": Destination, "webhook": Webhook, "hl7": Hl7}
+SECTIONS = LISTS | TABLES
 VARIABLES = {PREFIX + key.upper(): (key,) for key in Settings.model_fields if key == "pacs" or key not in SECTIONS} | {
-    f"{PREFIX}{section}_{key}".upper(): (section, key)
-    for section in ("tls", "limits", "retention")
-    for key in SECTIONS[section].model_fields
+    f"{PREFIX}{name}_{key}".upper(): (name, key) for name, table in TABLES.items() for key in table.model_fields
 }
 OTHER_VARIABLES = {f"{PREFIX}CONFIG", f"{PREFIX}CACHE_DIR"}
 
@@ -35,7 +35,7 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
     for name, (*section, key) in _variables_set(os.environ).items():
         table = values.setdefault(section[0], {}) if section else values
         if isinstance(table, dict):
-            table[key] = os.environ[name].split(",") if key in ("pacs", "senders") else os.environ[name]
+            table[key] = os.environ[name].split(",") if key in ("pacs", "senders", "hosts") else os.environ[name]
         origins[(*section, key)] = name
     for key, value in flags.items():
         if value is not None:
@@ -68,8 +68,8 @@ def _read(file: Path) -> dict[str, Any]:
             "Text needs straight quotes, \"like this\"; a Windows path needs single ones, 'C:\\like\\this'."
         ) from None
     # A path in the file is relative to the file, wherever the node is started.
-    for table, keys in [(values, ("data_dir", "model")), (values.get("tls"), ("certificate", "key", "authorities"))]:
-        for key in keys:
+    for table in (values, values.get("tls"), values.get("console")):
+        for key in ("data_dir", "model", "certificate", "key", "authorities"):
             if isinstance(table, dict) and isinstance(table.get(key), str):
                 table[key] = file.resolve().parent / Path(table[key]).expanduser()
     return values
@@ -97,8 +97,10 @@ def _explain(fault: ErrorDetails, origins: dict[tuple[Any, ...], str]) -> str:
         problem = fault["msg"].removeprefix("Value error, ")
     elif fault["type"] == "missing":
         problem = "this key is required; add it"
-    elif place == ("pacs",):
-        problem = "write each destination under its own [[pacs]], with double brackets"
+    elif len(place) == 1 and place[0] in LISTS:
+        problem = f"write each under its own [[{key}]], with double brackets"
+    elif place[-1:] == ("secret",):
+        problem = "use at least 16 characters"
     else:
         problem = f"{fault['msg']}; it is {str(fault['input'])!r}"
     origin = origins.get(place[:2]) or origins.get(place[:1])

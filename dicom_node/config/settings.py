@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import platformdirs
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath, SecretStr, model_validator
 
 from dicom_node import NAME
 
@@ -95,6 +95,39 @@ class Destination(Section):
         return {"address": value} if isinstance(value, str) else value
 
 
+class Notifier(Section):
+    results: list[Literal["positive", "indeterminate", "negative"]] = Field(
+        ["positive"], description="Which results it hears of."
+    )
+
+
+class Webhook(Notifier):
+    name: str = Field("webhook", description="Names its queue.")
+    url: Annotated[str, _text(r"https?://[\w.:\[\]-]+(/[!-~]*)?", "an http or https URL")] = Field(
+        description="Gets a POST of JSON."
+    )
+    secret: SecretStr = Field(min_length=16, description="Signs each request. At least 16 characters.")
+    patient_data: bool = Field(False, description="Include the patient ID, accession number and study UID.")
+    alerts: bool = Field(True, description="Also tell it of a destination that stays down, low disk and drift.")
+
+
+class Hl7(Notifier):
+    name: str = Field("hl7", description="Names its queue.")
+    address: Address = Field(description="`APPLICATION@HOST:PORT` of an MLLP receiver.")
+    facility: str = Field("", description="The receiving facility, MSH-6.")
+    tls: bool = Field(False, description="Connect with TLS, checking its certificate and presenting ours.")
+
+
+class Console(Section):
+    bind: Host = Field(
+        "127.0.0.1", description="The address to listen on. Other machines need HTTPS, except for probes."
+    )
+    hosts: list[Host] = Field([], description="The names by which browsers reach it, besides localhost.")
+    certificate: FilePath | None = Field(None, description="A PEM certificate chain, to serve HTTPS.")
+    key: FilePath | None = Field(None, description="Its private key.")
+    upload_mb: int = Field(100, ge=1, description="A larger upload is refused.")
+
+
 class Tls(Section):
     certificate: FilePath | None = Field(None, description="The node's certificate chain, PEM.")
     key: FilePath | None = Field(None, description="Its private key, PEM, without a passphrase.")
@@ -116,6 +149,7 @@ class Limits(Section):
     idle_seconds: float = Field(60, gt=0, description="A peer that sends nothing for this long is dropped.")
     connect_seconds: float = Field(10, gt=0, description="To connect, and to ask for or answer an association.")
     analysis_seconds: float = Field(60, gt=0, description="A worker that takes longer over one image is replaced.")
+    outage_minutes: float = Field(15, ge=0, description="A destination that is down for longer raises an alert.")
     retry_seconds: float = Field(60, gt=0, description="The longest pause between tries at a delivery.")
     min_free_mb: int | None = Field(
         None,
@@ -150,9 +184,11 @@ class Settings(Section):
         "auto", description="`tensorflow`, `openvino`, or `auto`: the first if it sees a GPU, else the second."
     )
     workers: int = Field(1, ge=1, le=32, description="Processes that analyze. Each holds its own copy of the model.")
-    console_port: Port = Field(8080, description="Serves `/healthz`, `/readyz` and `/metrics`.")
-    console_bind: Host = Field("127.0.0.1", description="The address of that port.")
+    console_port: Port = Field(8080, description="The web console, its API, and the probes.")
     log_format: Literal["plain", "json"] = Field("plain", description="`plain` or `json`, to standard error.")
+    webhook: list[Webhook] = []
+    hl7: list[Hl7] = []
+    console: Console = Console()
     tls: Tls = Tls()
     limits: Limits = Limits()
     retention: Retention = Retention()
@@ -166,10 +202,19 @@ class Settings(Section):
             for pacs, title in zip(self.pacs, titles, strict=True)
         }
 
+    @property
+    def notifiers(self) -> dict[str, Webhook | Hl7]:
+        notifiers: list[Webhook | Hl7] = [*self.webhook, *self.hl7]
+        return {notifier.name: notifier for notifier in notifiers}
+
+    @property
+    def queues(self) -> list[str]:
+        return [*self.destinations, *self.notifiers]
+
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        if len(self.destinations) < len(self.pacs):
-            raise ValueError("pacs: two destinations have the same name or address; remove or rename one")
+        if len(set(self.queues)) < len(self.pacs) + len(self.webhook) + len(self.hl7):
+            raise ValueError("two destinations have the same name or address; remove or rename one")
         if self.port == self.console_port:
             raise ValueError("port and console_port are the same; change one")
         return self

@@ -1,26 +1,20 @@
-"""Works through one destination's queue, for as long as it takes."""
+"""Works through one destination's queue, for as long as it takes. Subclasses know the protocols."""
 
 import logging
-import time
 
-from pydicom import dcmread
-from pydicom.uid import UID
-
-from dicom_node import metrics
-from dicom_node.analyze.task import StoredResult
+from dicom_node import UserError, metrics
 from dicom_node.config.settings import Settings
-from dicom_node.deliver.encoding import prepared
-from dicom_node.deliver.link import REPORT_CLASSES, Link, Unreachable, is_permanent, is_stored, refusal
 from dicom_node.logs import describe
-from dicom_node.results.instance import Reference, new_uid
 from dicom_node.service import Service
 from dicom_node.store import deliveries
 from dicom_node.store.database import Store
 from dicom_node.store.deliveries import Delivery
 
 log = logging.getLogger(__name__)
-# An association is kept for the next study, but not for long: some archives show nothing until it is released.
-IDLE_SECONDS, OPEN_SECONDS = 2, 20
+
+
+class Unreachable(UserError):
+    """No connection. Nothing was sent."""
 
 
 def back_off(failures: int, cap: float) -> float:
@@ -33,96 +27,56 @@ class Courier(Service):
     def __init__(self, store: Store, settings: Settings, name: str) -> None:
         super().__init__(f"delivery to {name}")
         self._store, self._settings, self._queue = store, settings, name
-        self._destination = settings.destinations[name]
-        self._link: Link | None = None
         self._failures, self._outage = 0, "unknown"
 
+    def connect(self) -> None:
+        raise NotImplementedError
+
+    def deliver(self, delivery: Delivery) -> None:
+        """Send it, and record what came of that."""
+        raise NotImplementedError
+
     def step(self) -> bool:
-        now = time.monotonic()
-        if (link := self._link) and (
-            not link.is_open or now - link.used > IDLE_SECONDS or now - link.opened > OPEN_SECONDS
-        ):
-            self.finish()
-        if not deliveries.is_due(self._store, self._queue):
+        settings = self._settings
+        if not deliveries.is_due(self._store, self._queue, settings.shadow):
             return False
-        self._link = self._link or self._connect()
-        if self._link and (delivery := deliveries.claim(self._store, self._queue, self._settings.limits.idle_seconds)):
+        try:
+            self.connect()
+        except Unreachable as error:
+            if str(error) != self._outage:
+                log.warning("%s What it is owed is kept, and tried again.", error)
+            self._set_outage(str(error))
+            self.stopping.wait(back_off(self._failures, settings.limits.retry_seconds))
+            self._failures += 1
+            return True
+        self._failures = 0
+        if delivery := deliveries.claim(self._store, self._queue, settings.limits.idle_seconds, settings.shadow):
             try:
                 with metrics.stage_seconds.labels("deliver").time():
-                    self._deliver(delivery, self._link)
+                    self.deliver(delivery)
             except Exception as error:
                 self._postpone(delivery, describe(error))
         return True
 
-    def finish(self) -> None:
-        link, self._link = self._link, None
-        if link:
-            link.close()
+    def _set_outage(self, error: str) -> None:
+        """A destination is down from its first failure until it next takes something."""
+        if error != self._outage:
+            deliveries.record_outage(self._store, self._queue, error or None)
+            self._outage = error
 
-    def _connect(self) -> Link | None:
-        try:
-            link = Link(self._settings, self._destination)
-        except Unreachable as error:
-            if str(error) != self._outage:
-                log.warning("%s Its results are kept, and tried again.", error)
-                deliveries.record_outage(self._store, self._queue, str(error))
-                self._outage = str(error)
-            self.stopping.wait(back_off(self._failures, self._settings.limits.retry_seconds))
-            self._failures += 1
-            return None
-        if self._outage:
-            deliveries.record_outage(self._store, self._queue, None)
-        if self._failures:
-            log.info("%s answers again", self._destination.address)
-        self._failures, self._outage = 0, ""
-        return link
-
-    def _deliver(self, delivery: Delivery, link: Link) -> None:
-        result = delivery.result
-        if result.kind == "rejection" and not self._destination.rejection_notes:
-            why = "rejection_notes is off for this destination. Delete the withdrawn results there by hand."
-            return deliveries.give_up(self._store, delivery, "cancelled", why)
-        if not (syntax := link.syntax(result.reference.sop_class_uid)):
-            return self._refused(delivery, link, "")
-        dataset = dcmread(self._store.spool.path(result.file))
-        status = link.store(prepared(dataset, result.kind, delivery.identity, self._destination, syntax))
-        if status is None:
-            self.finish()
-            return self._postpone(delivery, f"{self._destination.address} broke off, or did not answer.")
-        if is_stored(status):
-            deliveries.delivered(self._store, delivery)
-            return log.info("job %d: %s delivered to %s", delivery.job_id, result.kind, self._queue)
-        if is_permanent(status):
-            return self._refused(delivery, link, f" with status {status:04X}")
-        return self._postpone(delivery, f"{self._destination.address} answered with status {status:04X}.")
+    def _delivered(self, delivery: Delivery) -> None:
+        deliveries.delivered(self._store, delivery)
+        self._set_outage("")
+        log.info("%s delivered to %s", _named(delivery), self._queue)
 
     def _postpone(self, delivery: Delivery, error: str) -> None:
         pause = back_off(delivery.attempts, self._settings.limits.retry_seconds)
         deliveries.postpone(self._store, delivery, error, pause)
-        log.warning(
-            "job %d: %s not delivered: %s Next try in %g s.", delivery.job_id, delivery.result.kind, error, pause
-        )
+        self._set_outage(error)
+        log.warning("%s not delivered: %s Next try in %g s.", _named(delivery), error, pause)
+        # A busy destination is not offered its whole backlog at once. One bad object holds the rest up no longer.
+        self.stopping.wait(min(pause, 1))
 
-    def _refused(self, delivery: Delivery, link: Link, how: str) -> None:
-        result = delivery.result
-        refused = UID(result.reference.sop_class_uid)
-        # A class refused by its status is not tried again; one refused at negotiation may have any other.
-        later = (
-            REPORT_CLASSES[REPORT_CLASSES.index(refused) + 1 :] if how and result.kind == "report" else REPORT_CLASSES
-        )
-        other = next((sop_class for sop_class in later if link.syntax(sop_class)), None)
-        if result.kind == "report" and other:
-            report = dcmread(self._store.spool.path(result.file))
-            report.SOPClassUID, report.SOPInstanceUID = other, new_uid()
-            report.PredecessorDocumentsSequence = [
-                *report.get("PredecessorDocumentsSequence", []),
-                result.reference.hierarchy(),
-            ]
-            successor = StoredResult("report", Reference.to(report), self._store.spool.save(report))
-            return deliveries.substitute(
-                self._store, delivery, successor, f"refused{how}; goes as {other.name} instead"
-            )
-        remedy = refusal(self._destination, self._settings.ae_title, result.kind, how)
-        # A refused note cannot be mended by waiting, and must not keep its job for ever.
-        deliveries.give_up(self._store, delivery, "cancelled" if result.kind == "rejection" else "refused", remedy)
-        return log.error("job %d: %s", delivery.job_id, remedy)
+
+def _named(delivery: Delivery) -> str:
+    return f"job {delivery.job_id}: {delivery.result.kind}" if delivery.job_id else delivery.result.kind

@@ -6,8 +6,8 @@ import time
 from pydicom import Dataset, uid
 from pynetdicom import build_context
 
-from dicom_node import UserError
 from dicom_node.config.settings import Destination, Settings
+from dicom_node.deliver.courier import Unreachable
 from dicom_node.deliver.encoding import syntaxes_for
 from dicom_node.network import tls, transport
 
@@ -21,10 +21,6 @@ DUPLICATE_INSTANCE = 0x0111
 WARNINGS = {0x0001, 0x0107, 0x0116}
 # PS3.4 B.2.3 and PS3.7 C. Everything else, A7xx and "processing failure" among it, is worth another try.
 PERMANENT = {0x0117, 0x0122, 0x0124, 0x0211}
-
-
-class Unreachable(UserError):
-    """No association. Nothing was sent."""
 
 
 def is_stored(status: int) -> bool:

@@ -6,6 +6,8 @@ import shlex
 import socket
 import ssl
 import threading
+import time
+from collections import deque
 from typing import Any
 
 from pynetdicom import build_context, evt
@@ -37,6 +39,8 @@ class Listener(Service):
         self._lock = threading.Lock()
         self._unintroduced: dict[threading.Thread, socket.socket] = {}
         self._admitted: set[threading.Thread] = set()
+        self.refused: deque[tuple[float, str]] = deque(maxlen=200)
+        """When a sender was refused, and the `--sender` that would admit it."""
 
         self.address = admission.listening_address(settings)
         self._socket = socket.create_server(
@@ -101,6 +105,7 @@ class Listener(Service):
         request.presentation_context_definition_list = []
         if not admission.admits(self._senders, title, address):
             metrics.refusals.labels("sender").inc()
+            self.refused.append((time.time(), f"{title}@{address}"))
             log.warning(
                 "refused a sender that is not allowed; to admit it, add  --sender %s", shlex.quote(f"{title}@{address}")
             )

@@ -3,22 +3,20 @@
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dicom_node.analyze.analysis import Analysis
 from dicom_node.results.instance import DISCLAIMER
+from dicom_node.results.picture import HEAT, WIDTH, Overlay, shown
 from inference.bundle import Result
-from inference.prediction import Prediction
 
-WIDTH, MAX_PICTURE_HEIGHT, MARGIN = 1024, 1024, 28
+MARGIN = 28
 LARGE, MEDIUM, SMALL = 36, 25, 22
 Colour = tuple[int, int, int]
-PANEL, WHITE, GREY, HEAT, NOT_ANALYZED = (18, 21, 26), (238, 240, 243), (172, 179, 189), (255, 140, 30), (205, 160, 255)
+PANEL, WHITE, GREY, NOT_ANALYZED = (18, 21, 26), (238, 240, 243), (172, 179, 189), (205, 160, 255)
 # No green for a negative: it is no all-clear.
 RESULT_COLOURS = {Result.POSITIVE: HEAT, Result.INDETERMINATE: (250, 225, 100), Result.NEGATIVE: (140, 195, 255)}
-OUTLINE_AT = 0.6  # of the map's peak
 
 
 class Line(NamedTuple):
@@ -32,7 +30,7 @@ class Line(NamedTuple):
 def draw(analysis: Analysis, model: str) -> np.ndarray:
     """RGB bytes."""
     panel = _panel(tuple(_lines(analysis, model)))
-    picture = _picture(analysis)
+    picture = shown(analysis.radiograph, Overlay.of(analysis.prediction)) if analysis.radiograph else panel[:0]
     height = max(len(picture), 0 if analysis.radiograph else 1000 - len(panel))
     canvas = np.zeros((height + len(panel), WIDTH, 3), np.uint8)
     left = (WIDTH - picture.shape[1]) // 2
@@ -67,42 +65,6 @@ def _lines(analysis: Analysis, model: str) -> list[Line]:
                 lines.append(Line(finding.wording.caveat))
         lines += [Line(note, SMALL, WHITE) for note in analysis.notes]
     return [*lines, Line(DISCLAIMER, SMALL, WHITE, model[:44], 16)]
-
-
-def _picture(analysis: Analysis) -> np.ndarray:
-    if not analysis.radiograph:
-        return np.zeros((0, 0, 3), np.uint8)
-    gray = cv2.convertScaleAbs(analysis.radiograph.pixels, alpha=255)
-    if analysis.prediction:
-        gray = analysis.prediction.pose.undo(gray, white=255)
-    scale = min(WIDTH / gray.shape[1], MAX_PICTURE_HEIGHT / gray.shape[0])
-    size = [max(1, round(side * scale)) for side in gray.shape[::-1]]
-    gray = cv2.resize(gray, size, interpolation=cv2.INTER_AREA if scale < 0.8 else cv2.INTER_LINEAR)
-    picture = cv2.cvtColor(gray, cv2.COLOR_GRAY2RGB)
-    if analysis.prediction:
-        _overlay_heat(picture, analysis.prediction)
-    return picture
-
-
-def _overlay_heat(picture: np.ndarray, prediction: Prediction) -> None:
-    """A tint that grows with the map, inside an outline. The lung stays readable through it."""
-    if prediction.heat is None:
-        return
-    region, (rows, columns) = prediction.region, picture.shape[:2]
-    area = picture[
-        round(region.top * rows) : round(region.bottom * rows),
-        round(region.left * columns) : round(region.right * columns),
-    ]
-    heat = cv2.resize(cv2.convertScaleAbs(prediction.heat, alpha=255), area.shape[1::-1])
-    strength = ((np.arange(256) / 255 - 0.4) / 0.6).clip(0, 1)[:, None, None]
-    # Taking blue and some green away tints bright lung, which adding orange would only saturate.
-    gains = (255 - strength * np.array([0, 50, 125])).astype(np.uint8)
-    area[:] = cv2.multiply(area, cv2.LUT(cv2.cvtColor(heat, cv2.COLOR_GRAY2RGB), gains), scale=1 / 255)
-    outlines, _ = cv2.findContours(
-        cv2.inRange(heat, np.array(255 * OUTLINE_AT), np.array(255.0)), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-    )
-    offset = (round(region.left * columns), round(region.top * rows))
-    cv2.drawContours(picture, outlines, -1, HEAT, 2, offset=offset)
 
 
 def _panel(lines: tuple[Line, ...]) -> np.ndarray:

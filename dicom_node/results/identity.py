@@ -3,12 +3,14 @@
 import base64
 import re
 from dataclasses import asdict, dataclass
+from datetime import date
 from typing import Any, Self
 
 from pydicom import Dataset, charset, uid
 from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
+from pydicom.valuerep import PersonName
 
 from dicom_node.screen.header import date_of, items, text
 
@@ -41,6 +43,7 @@ class Identity:
     sop_class_uid: str
     sop_instance_uid: str
     series_uid: str
+    scanner: str
 
     @classmethod
     def of(cls, source: Dataset) -> Self:
@@ -75,11 +78,26 @@ class Identity:
             _uid(source, "SOPClassUID") or uid.SecondaryCaptureImageStorage,
             _uid(source, "SOPInstanceUID") or _uid(source.file_meta, "MediaStorageSOPInstanceUID"),
             _uid(source, "SeriesInstanceUID"),
+            " ".join(text(source, "Manufacturer", "ManufacturerModelName", "StationName").split())[:120] or "unnamed",
         )
 
     @property
     def study_uid(self) -> str:
         return self.plain["StudyInstanceUID"]
+
+    @property
+    def patient_name(self) -> str:
+        raw = base64.b64decode(self.encoded.get("PatientName", ""))
+        return str(PersonName(raw).decode(charset.convert_encodings(self.character_set or None)))
+
+    @property
+    def issuer(self) -> str:
+        raw = base64.b64decode(self.encoded.get("IssuerOfPatientID", ""))
+        return charset.decode_bytes(raw, charset.convert_encodings(self.character_set or None), set())
+
+    def age_in_days(self) -> int | None:
+        """The study's."""
+        return (date.today() - date.fromisoformat(taken)).days if (taken := self.plain["StudyDate"]) else None
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
+from sqlalchemy import Boolean, Connection, Row, bindparam, delete, insert, select, update
 
 from dicom_node.analyze.task import StoredResult
 from dicom_node.results.identity import Identity
@@ -17,21 +17,23 @@ from dicom_node.store.schema import deliveries, jobs, outages, results
 class Delivery:
     id: int
     lease: str
-    job_id: int
+    job_id: int | None
     destination: str
     attempts: int
     """Before this one."""
     maybe_stored: bool
     result: StoredResult
-    identity: Identity
+    payload: dict[str, Any] | None
+    identity: Identity | None
 
 
 _DUE = (
     select(
         results, jobs.c.identity, deliveries.c.id.label("delivery"), deliveries.c.attempts, deliveries.c.maybe_stored
     )
-    .select_from(deliveries.join(results).join(jobs))
+    .select_from(deliveries.join(results).outerjoin(jobs))
     .where(deliveries.c.state == "pending", deliveries.c.destination == bindparam("to"), deliveries.c.due_at <= NOW)
+    .where(results.c.job_id.is_(None) | ~bindparam("shadow", type_=Boolean))
     .order_by(deliveries.c.id)
     .limit(1)
 )
@@ -40,14 +42,15 @@ _SETTLE = _UPDATE.where(deliveries.c.lease == bindparam("held")).values(lease=No
 _RESTART_RETENTION = update(jobs).where(jobs.c.id == bindparam("job")).values(pixels_since=NOW)
 
 
-def is_due(store: Store, destination: str) -> bool:
+def is_due(store: Store, destination: str, shadow: bool = False) -> bool:
+    """In shadow mode only alerts ever are."""
     with store.reading() as connection:
-        return connection.execute(_DUE, {"to": destination}).first() is not None
+        return connection.execute(_DUE, {"to": destination, "shadow": shadow}).first() is not None
 
 
-def claim(store: Store, destination: str, seconds: float) -> Delivery | None:
+def claim(store: Store, destination: str, seconds: float, shadow: bool) -> Delivery | None:
     with store.writing(durable=False) as connection:
-        row: Row[Any] | None = connection.execute(_DUE, {"to": destination}).first()
+        row: Row[Any] | None = connection.execute(_DUE, {"to": destination, "shadow": shadow}).first()
         if not row:
             return None
         lease = secrets.token_hex(8)
@@ -55,7 +58,15 @@ def claim(store: Store, destination: str, seconds: float) -> Delivery | None:
         connection.execute(_UPDATE, {"delivery": row.delivery, "seconds": seconds} | leased)
     result = StoredResult(row.kind, reference(row), row.file)
     return Delivery(
-        row.delivery, lease, row.job_id, destination, row.attempts, row.maybe_stored, result, Identity(**row.identity)
+        row.delivery,
+        lease,
+        row.job_id,
+        destination,
+        row.attempts,
+        row.maybe_stored,
+        result,
+        row.payload,
+        row.identity and Identity(**row.identity),
     )
 
 
@@ -64,7 +75,7 @@ def _settle(connection: Connection, delivery: Delivery, what: str | None, pause:
     keys = {"delivery": delivery.id, "held": delivery.lease, "seconds": pause}
     if not connection.execute(_SETTLE, keys | columns).rowcount:
         return False
-    if what:
+    if what and delivery.job_id:
         note(connection, delivery.job_id, f"{delivery.result.kind} {what}")
     return True
 
@@ -92,7 +103,7 @@ def substitute(store: Store, delivery: Delivery, successor: StoredResult, why: s
     """Queue the same report in another SOP class, in place of one that was refused."""
     with store.writing() as connection:
         columns: dict[str, Any] = {"state": "cancelled", "error": why, "maybe_stored": delivery.maybe_stored}
-        if _settle(connection, delivery, why, **columns):
+        if _settle(connection, delivery, why, **columns) and delivery.job_id:
             add_result(connection, delivery.job_id, successor, [delivery.destination])
             return
     store.spool.remove([successor.file])

@@ -12,7 +12,9 @@ from dicom_node.store.schema import deliveries, events, jobs, outages, results
 _with_deliveries = select(results.c.job_id).join(deliveries)
 UNDELIVERED = _with_deliveries.where(deliveries.c.state.in_(("pending", "refused")))
 REFUSED = _with_deliveries.where(deliveries.c.state == "refused")
-WITHDRAWN_AFTER_SENDING = _with_deliveries.where(results.c.standing == "withdrawn", deliveries.c.maybe_stored)
+WITHDRAWN_AFTER_SENDING = _with_deliveries.where(
+    results.c.standing == "withdrawn", results.c.payload.is_(None), deliveries.c.maybe_stored
+)
 RETRYABLE_FAILURES = (jobs.c.status == "failed") & jobs.c.file.is_not(None) & jobs.c.replaced_by.is_(None)
 PAGE = 500
 
@@ -67,7 +69,10 @@ def summaries(connection: Connection, rows: Sequence[Row[Any]]) -> Iterator[dict
         yield (
             {key: columns[key] for key in ("id", "sop_instance_uid", "status", "reason", "reason_code")}
             | {"findings": job.findings or {}, "notes": job.notes or []}
-            | {key: columns[key] for key in ("accession", "study_uid", "sender", "model", "held", "replaced_by")}
+            | {
+                key: columns[key]
+                for key in ("result", "accession", "study_uid", "study_date", "sender", "model", "held", "replaced_by")
+            }
             | {"received_at": moment(job.received_at), "deliveries": sent[job.id]}
         )
 
@@ -92,3 +97,21 @@ def backlog(connection: Connection) -> dict[tuple[str, str], int]:
     key = (deliveries.c.destination, deliveries.c.state)
     counts = select(*key, func.count()).where(deliveries.c.state.in_(("pending", "refused"))).group_by(*key)
     return {(destination, state): count for destination, state, count in connection.execute(counts)}
+
+
+def delivery_state(job: dict[str, Any]) -> str:
+    if job["replaced_by"]:
+        return "replaced"
+    states = {delivery["state"] for delivery in job["deliveries"] if delivery["standing"] == "current"}
+    worst = next((state for state in ("refused", "pending", "delivered") if state in states), "-")
+    return "withdrawn" if job["reason_code"] == "withdrawn" else "held" if job["held"] else worst
+
+
+def to_delete(job: dict[str, Any]) -> Iterator[str]:
+    noted = {
+        one["destination"] for one in job["deliveries"] if one["kind"] == "rejection" and one["state"] == "delivered"
+    }
+    for one in job["deliveries"]:
+        if one["standing"] == "withdrawn" and one["maybe_stored"] and one["series_uid"]:
+            what = "got a rejection note; check that it hides" if one["destination"] in noted else "delete by hand"
+            yield f"{one['destination']}: {what} the {one['kind']}, series {one['series_uid']}"

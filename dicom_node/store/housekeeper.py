@@ -1,16 +1,16 @@
-"""The slow chores: retention, stray files, and the disk guard's warnings."""
+"""The slow chores: alerts, retention, stray files, and the disk guard's warnings."""
 
 import logging
 import time
 
 from dicom_node.config.settings import MIB, Settings
 from dicom_node.service import Service
-from dicom_node.store import retention
+from dicom_node.store import alerts, retention
 from dicom_node.store.database import Store
 from dicom_node.store.disk import Room, room
 
 log = logging.getLogger(__name__)
-SWEEP_SECONDS, ORPHAN_SECONDS = 60, 3600
+ALERT_SECONDS, SWEEP_SECONDS, ORPHAN_SECONDS = 10, 60, 3600
 DISK_NEWS = {
     Room.AMPLE: (logging.INFO, "there is room on the disk again: %d MiB free"),
     Room.LOW: (logging.WARNING, "the disk is filling up: %d MiB free. Free some, or shorten the retention."),
@@ -26,7 +26,7 @@ class Housekeeper(Service):
         super().__init__("housekeeping")
         self._store, self._settings = store, settings
         self._room = Room.AMPLE
-        self._next_sweep = 0.0
+        self._next_sweep = self._next_alerts = 0.0
         self._strays_before = time.time() - 0.1  # file times lag the clock by a tick
         self._next_strays = 0.0
 
@@ -34,6 +34,9 @@ class Housekeeper(Service):
         if self._room is not (now := room(self._store.spool, self._settings.limits)):
             self._room = now
             log.log(*DISK_NEWS[now], self._store.spool.disk()[0] / MIB)
+        if time.monotonic() >= self._next_alerts:
+            alerts.review(self._store, self._settings, self._room)
+            self._next_alerts = time.monotonic() + ALERT_SECONDS
         if time.monotonic() >= self._next_sweep:
             retention.sweep(self._store, self._settings.retention)
             self._next_sweep = time.monotonic() + SWEEP_SECONDS

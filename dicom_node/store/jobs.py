@@ -2,7 +2,9 @@
 
 import logging
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+import time
+import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -13,7 +15,8 @@ from dicom_node.results.identity import Identity
 from dicom_node.results.instance import Reference
 from dicom_node.screen.reasons import Reason, Status, Unscored
 from dicom_node.store.database import NOW, Store, note
-from dicom_node.store.schema import deliveries, jobs, rejections, results
+from dicom_node.store.drift import overall, tally
+from dicom_node.store.schema import deliveries, jobs, readings, rejections, results
 
 log = logging.getLogger(__name__)
 SHADOW = "shadow mode"
@@ -23,6 +26,8 @@ class Route(NamedTuple):
     destinations: Mapping[str, Sequence[str]]
     """The kinds of object that each one gets."""
     held: str | None = None
+    notify: Sequence[str] = ()
+    """The webhooks and HL7 receivers that hear of this result."""
 
 
 # Statements on every image's path are built once.
@@ -51,9 +56,18 @@ _NEXT = (
     .limit(1)
 )
 _CURRENT_RESULTS = (
-    select(results, jobs.c.patient_id, exists().where(deliveries.c.result_id == results.c.id).label("routed"))
+    select(
+        results,
+        jobs.c.patient_id,
+        jobs.c.study_uid.label("filed_under"),
+        exists().where(deliveries.c.result_id == results.c.id).label("routed"),
+    )
     .join(jobs)
-    .where(jobs.c.sop_instance_uid == bindparam("uid"), results.c.standing == "current", results.c.kind != "rejection")
+    .where(
+        jobs.c.sop_instance_uid == bindparam("uid"),
+        results.c.standing == "current",
+        results.c.kind.in_(("capture", "report", "message")),
+    )
 )
 _INSERT_RESULT = insert(results)
 _INSERT_DELIVERY = insert(deliveries).values(due_at=NOW)
@@ -71,7 +85,7 @@ def _identity_columns(identity: Identity | None) -> dict[str, Any]:
     if not identity:
         return {}
     found_by = {"study_uid": identity.study_uid, "patient_id": identity.patient_id, "accession": identity.accession}
-    return found_by | {"identity": identity.as_json()}
+    return found_by | {"study_date": identity.plain["StudyDate"], "identity": identity.as_json()}
 
 
 def changes_the_verdict(store: Store, sop_instance_uid: str, skipped: Unscored) -> bool:
@@ -98,6 +112,7 @@ def admit(
         return known.id, skipped
     else:
         columns |= unscored_columns(skipped)
+        tally(connection, identity, columns)
     job_id: int = connection.execute(_INSERT, columns).inserted_primary_key[0]  # type: ignore[index]
     return job_id, skipped
 
@@ -136,7 +151,7 @@ def release_all(store: Store) -> None:
         connection.execute(update(deliveries).where(deliveries.c.state == "pending").values(lease=None, due_at=NOW))
 
 
-def finish(store: Store, task: Task, outcome: Outcome, route: Callable[[Identity | None], Route]) -> bool:
+def finish(store: Store, task: Task, outcome: Outcome, route: Route) -> bool:
     """Commit an outcome, unless the lease was lost meanwhile."""
     with store.writing() as connection:
         job = connection.execute(_LEASED, {"job": task.job_id, "lease": task.lease}).first()
@@ -151,7 +166,7 @@ def finish(store: Store, task: Task, outcome: Outcome, route: Callable[[Identity
             connection.execute(delete(jobs).where(jobs.c.id == job.id))
             unused = [job.file]
         else:
-            _record(connection, job, outcome, Route({}, SHADOW) if job.held else route(outcome.identity))
+            _record(connection, job, outcome, Route({}, SHADOW) if job.held else route)
             unused = [] if outcome.keep_pixels else [job.file]
     store.spool.remove(unused)
     return job is not None
@@ -159,8 +174,19 @@ def finish(store: Store, task: Task, outcome: Outcome, route: Callable[[Identity
 
 def _record(connection: Connection, job: Row[Any], outcome: Outcome, route: Route) -> None:
     assert outcome.summary
-    _retire_earlier(connection, job, outcome)
+    told = _retire_earlier(connection, job, outcome)
+    if not job.pixels_since:  # a retry is no new image
+        tally(connection, outcome.identity, outcome.summary)
+    if outcome.summary.get("findings") and not route.held and (listeners := sorted({*route.notify, *told})):
+        news = {
+            "event": "correction" if told else "result",
+            "findings": outcome.summary["findings"],
+            "model": outcome.model,
+        }
+        add_message(connection, job.id, "message", news, listeners)
     columns = {
+        "result": overall(outcome.summary),
+        "overlay": outcome.overlay,
         "fingerprint": outcome.fingerprint,
         "model": outcome.model,
         "held": route.held if outcome.results else None,
@@ -174,33 +200,60 @@ def _record(connection: Connection, job: Row[Any], outcome: Outcome, route: Rout
         )
 
 
-def add_result(connection: Connection, job_id: int, result: StoredResult, destinations: Sequence[str]) -> int:
-    columns = {"job_id": job_id, "kind": result.kind, "file": result.file} | asdict(result.reference)
-    result_id: int = connection.execute(_INSERT_RESULT, columns).inserted_primary_key[0]  # type: ignore[index]
+def add_result(connection: Connection, job_id: int, result: StoredResult, destinations: Sequence[str]) -> None:
+    _queue(
+        connection,
+        {"job_id": job_id, "kind": result.kind, "file": result.file} | asdict(result.reference),
+        destinations,
+    )
+
+
+def add_message(
+    connection: Connection, job_id: int | None, kind: str, news: dict[str, Any], destinations: Sequence[str]
+) -> None:
+    """It keeps one id however often it is sent."""
+    columns = {"job_id": job_id, "kind": kind, "payload": news | {"at": time.time()}}
+    _queue(connection, columns | asdict(Reference("", "", "", uuid.uuid4().hex)), destinations)
+
+
+def _queue(connection: Connection, columns: dict[str, Any], destinations: Sequence[str]) -> None:
+    result_id = connection.execute(_INSERT_RESULT, columns).inserted_primary_key[0]  # type: ignore[index]
     for destination in destinations:
         connection.execute(_INSERT_DELIVERY, {"result_id": result_id, "destination": destination})
-    return result_id
 
 
-def _retire_earlier(connection: Connection, job: Row[Any], outcome: Outcome) -> None:
+def _retire_earlier(connection: Connection, job: Row[Any], outcome: Outcome) -> list[str]:
+    """Gives those who were told an earlier result, and so must hear this one."""
+    assert outcome.summary
     if earlier := connection.execute(_PREVIOUS, {"uid": job.sop_instance_uid, "job": job.id}).first():
         connection.execute(_UPDATE, {"job": earlier.id, "replaced_by": job.id})
+        connection.execute(delete(readings).where(readings.c.job_id == earlier.id))
         note(connection, earlier.id, f"replaced by job {job.id}")
     now_filed_under = outcome.identity and (outcome.identity.patient_id, outcome.identity.study_uid)
+    told = []
     for result in connection.execute(_CURRENT_RESULTS, {"uid": job.sop_instance_uid}).all():
         # Nobody who sees a result under the wrong patient, or one with no successor, learns that it was replaced.
-        replaced = outcome.results and (result.patient_id, result.study_uid) == now_filed_under
-        if retire(connection, result.id, "replaced" if replaced else "withdrawn") and not replaced:
+        successor = outcome.summary.get("findings") if result.payload else outcome.results
+        replaced = successor and (result.patient_id, result.filed_under) == now_filed_under
+        holders = retire(connection, result, "replaced" if replaced else "withdrawn")
+        if result.payload:
+            told += holders if replaced else []
+        elif holders and not replaced:
             log.warning(
                 "job %d: its %s no longer holds; see `dicom-node jobs list --withdrawn`", result.job_id, result.kind
             )
+    return told
 
 
-def retire(connection: Connection, result_id: int, standing: str) -> list[str]:
-    """Stop a result's deliveries. Gives the destinations that may have it already."""
-    connection.execute(update(results).where(results.c.id == result_id).values(standing=standing))
-    its = deliveries.c.result_id == result_id
+def retire(connection: Connection, result: Row[Any], standing: str) -> list[str]:
+    """Stop a result's deliveries, and retract a withdrawn message. Gives the destinations that may have it."""
+    connection.execute(update(results).where(results.c.id == result.id).values(standing=standing))
+    its = deliveries.c.result_id == result.id
     connection.execute(
         update(deliveries).where(its, deliveries.c.state != "delivered").values(state="cancelled", lease=None)
     )
-    return list(connection.scalars(select(deliveries.c.destination).where(its, deliveries.c.maybe_stored)))
+    holders = list(connection.scalars(select(deliveries.c.destination).where(its, deliveries.c.maybe_stored)))
+    if holders and result.payload and standing == "withdrawn":
+        news = {"event": "withdrawn", "withdraws": result.sop_instance_uid}
+        add_message(connection, result.job_id, "retraction", news, holders)
+    return holders

@@ -20,7 +20,7 @@ def retry(connection: Connection, job: Row[Any]) -> str:
         raise UserError(f"Job {job.id} was replaced by job {job.replaced_by}. Retry that one.")
     if not job.file:
         raise UserError(f"Job {job.id} has no image in the spool ({job.reason or 'past its retention'}).")
-    cleared = dict.fromkeys(("reason", "reason_code", "findings", "notes", "held", "last_crash"))
+    cleared = dict.fromkeys(("reason", "reason_code", "findings", "result", "notes", "held", "last_crash"))
     connection.execute(
         update(jobs).where(jobs.c.id == job.id).values(status=Status.QUEUED, crashes=0, due_at=NOW, **cleared)
     )
@@ -34,7 +34,11 @@ def resend(connection: Connection, job: Row[Any], only_refused: bool = False) ->
     states = ("refused",) if only_refused else ("refused", "pending", "delivered")
     again = (
         update(deliveries)
-        .where(deliveries.c.result_id.in_(current.where(results.c.file.is_not(None))))
+        .where(
+            deliveries.c.result_id.in_(
+                current.where(results.c.file.is_not(None) | (results.c.payload.is_not(None) & only_refused))
+            )
+        )
         .where((deliveries.c.state + "").in_(states))
     )
     if count := connection.execute(again.values(state="pending", attempts=0, due_at=NOW, lease=None)).rowcount:

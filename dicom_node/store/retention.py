@@ -1,4 +1,4 @@
-"""Delete what is past its time. Nothing that awaits analysis or delivery is ever deleted, except on request."""
+"""Delete what is past its time. What awaits analysis or delivery, or has a label, is deleted only on request."""
 
 import contextlib
 import time
@@ -9,13 +9,14 @@ from sqlalchemy import ColumnElement, Connection, and_, delete, exists, or_, sel
 from dicom_node.config.settings import Retention
 from dicom_node.screen.reasons import Status
 from dicom_node.store.database import NOW, Store, note
-from dicom_node.store.schema import deliveries, jobs, rejections, results
+from dicom_node.store.schema import audit, credentials, deliveries, jobs, readings, rejections, results
 
 DAY = 86400
 BATCH = 200  # rows in a transaction, so that receiving never waits long
 
 _SETTLED = and_(
     jobs.c.status != Status.QUEUED,
+    ~exists().where(readings.c.job_id == jobs.c.id),
     ~exists().where(
         results.c.job_id == jobs.c.id,
         deliveries.c.result_id == results.c.id,
@@ -32,6 +33,10 @@ def sweep(store: Store, retention: Retention) -> None:
     _delete(store, and_(jobs.c.received_at <= cutoff, _SETTLED), records=True)
     with store.writing() as connection:
         connection.execute(delete(rejections).where(rejections.c.at <= cutoff))
+        connection.execute(delete(audit).where(audit.c.at <= cutoff))
+        connection.execute(delete(credentials).where(credentials.c.expires_at <= NOW))
+        waiting = exists().where(deliveries.c.result_id == results.c.id, deliveries.c.state + "" == "pending")
+        connection.execute(delete(results).where(results.c.job_id.is_(None), ~waiting))
 
 
 def purge(store: Store, patient_id: str) -> int:

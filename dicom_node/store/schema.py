@@ -6,7 +6,12 @@ REVISION = "0001"
 metadata = MetaData()
 Id = BigInteger().with_variant(Integer, "sqlite")
 
-node = Table("node", metadata, Column("device_uid", Text, primary_key=True))
+node = Table(
+    "node",
+    metadata,
+    Column("device_uid", Text, primary_key=True),
+    Column("secret", Text, nullable=False, comment="keys the pseudonyms"),
+)
 
 jobs = Table(
     "jobs",
@@ -15,7 +20,8 @@ jobs = Table(
     Column("received_at", Double, nullable=False, index=True),
     Column("sender", Text, nullable=False),
     Column("sop_instance_uid", Text, nullable=False, index=True),
-    Column("study_uid", Text, nullable=False, default=""),
+    Column("study_uid", Text, nullable=False, default="", index=True),
+    Column("study_date", Text, nullable=False, default=""),
     Column("patient_id", Text, nullable=False, default="", index=True),
     Column("accession", Text, nullable=False, default="", index=True),
     Column("identity", JSON(none_as_null=True)),
@@ -24,6 +30,8 @@ jobs = Table(
     Column("reason", Text),
     Column("reason_code", Text),
     Column("findings", JSON(none_as_null=True)),
+    Column("result", Text, comment="the most positive of its findings'"),
+    Column("overlay", JSON(none_as_null=True)),
     Column("notes", JSON(none_as_null=True)),
     Column("model", Text),
     Column("fingerprint", Text),
@@ -35,6 +43,8 @@ jobs = Table(
     Column("lease", Text),
     Column("pixels_since", Double, index=True, comment="starts its files' retention; null once they are gone"),
     Index("ix_jobs_status", "status", "id"),
+    Index("ix_jobs_result", "result", "id"),
+    Index("ix_jobs_study_date", "study_date", "id"),
     sqlite_autoincrement=True,
 )
 
@@ -42,8 +52,9 @@ results = Table(
     "results",
     metadata,
     Column("id", Id, primary_key=True),
-    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
-    Column("kind", Text, nullable=False, comment="capture, report or rejection"),
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), index=True, comment="null for an alert"),
+    Column("kind", Text, nullable=False, comment="capture, report or rejection; or message, retraction or alert"),
+    Column("payload", JSON(none_as_null=True), comment="what a message says; a DICOM object has a file instead"),
     Column("study_uid", Text, nullable=False),
     Column("series_uid", Text, nullable=False),
     Column("sop_class_uid", Text, nullable=False),
@@ -92,4 +103,70 @@ rejections = Table(
     Column("study_uid", Text, primary_key=True),
     Column("patient_id", Text, primary_key=True),
     Column("at", Double, nullable=False, index=True),
+)
+
+readings = Table(
+    "readings",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("finding", Text, primary_key=True),
+    Column("origin", Text, primary_key=True, comment="opinion, review or import"),
+    Column("reader", Text, primary_key=True),
+    Column("present", Boolean, nullable=False),
+    Column("at", Double, nullable=False),
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("reader", Text, nullable=False, index=True),
+    Column("ticket", Text, nullable=False, unique=True),
+    Column("answered", Boolean, nullable=False, default=False),
+)
+
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("scanner", Text, primary_key=True),
+    Column("week", Integer, primary_key=True, autoincrement=False, comment="since Monday 5 January 1970, UTC"),
+    Column("outcome", Text, primary_key=True, comment="a result, or unscored"),
+    Column("band", Integer, primary_key=True, autoincrement=False, comment="of the first finding's score"),
+    Column("images", Integer, nullable=False),
+)
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("since", Double, nullable=False),
+    Column("text", Text, nullable=False),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False, comment="administrator or reader"),
+    Column("password_hash", Text),
+)
+
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("user_name", ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+    Column("kind", Text, nullable=False, comment="session, token or link"),
+    Column("label", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("user_name", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("job_id", Id, index=True),
 )

@@ -14,7 +14,7 @@ from dicom_node.results.rejection import build_rejection
 from dicom_node.screen.reasons import Reason, Unscored
 from dicom_node.store.database import NOW, Store, note
 from dicom_node.store.jobs import add_result, reference, retire, unscored_columns
-from dicom_node.store.schema import jobs, rejections, results
+from dicom_node.store.schema import jobs, readings, rejections, results
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +39,23 @@ def withdraw(store: Store, connection: Connection, job: Row[Any], title: Code, h
     if job.reason_code == Reason.WITHDRAWN.code:
         return False
     _remember(connection, job.sop_instance_uid, job.study_uid, job.patient_id)
-    columns = unscored_columns(Unscored(Reason.WITHDRAWN, how)) | {"findings": None, "notes": None, "fingerprint": None}
+    columns = unscored_columns(Unscored(Reason.WITHDRAWN, how)) | {
+        "findings": None,
+        "result": None,
+        "overlay": None,
+        "notes": None,
+        "fingerprint": None,
+    }
     connection.execute(update(jobs).where(jobs.c.id == job.id).values(lease=None, pixels_since=NOW, **columns))
+    connection.execute(delete(readings).where(readings.c.job_id == job.id))
     note(connection, job.id, f"withdrawn {how}")
 
     sent: list[Reference] = []
     destinations: set[str] = set()
-    for result in connection.execute(select(results).where(results.c.job_id == job.id)).all():
-        if holders := retire(connection, result.id, "withdrawn"):
+    for result in connection.execute(
+        select(results).where(results.c.job_id == job.id, results.c.kind != "retraction")
+    ).all():
+        if (holders := retire(connection, result, "withdrawn")) and not result.payload:
             sent.append(reference(result))
             destinations.update(holders)
     if sent:

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from dicom_node.analyze.analysis import Analysis, analyze
-from dicom_node.results.drawing import HEAT, draw
+from dicom_node.results.drawing import draw
 from dicom_node.results.pair import build_pair
+from dicom_node.results.picture import HEAT
 from inference.bundle import Result
 from inference.phantom import phantom
 from inference.pose import UPRIGHT, Pose
@@ -14,6 +15,7 @@ from inference.preprocessing import prepare
 from inference.radiograph import Radiograph
 from tests.support.images import numbers, radiograph, save, texts
 from tests.support.tools import validator_errors
+from training.evaluation.outcomes import peak_of
 
 
 def predicted(model, logit, pixels, hot_cell=(3, 10), pose=UPRIGHT):
@@ -100,7 +102,5 @@ def test_map_points_at_an_opacity_drawn_on_either_side(model, side):
         else phantom() + (phantom() - phantom(opacity=0))[:, ::-1] - (phantom() - phantom(opacity=0))
     )
     prediction = model.predict_ungated(pixels)
-    down, across = np.array(np.unravel_index(prediction.heat.argmax(), prediction.heat.shape)) / len(prediction.heat)
-    region = prediction.region
-    peak = (region.left + across * (region.right - region.left), region.top + down * (region.bottom - region.top))
+    peak = peak_of(prediction.outputs["heat"], prediction.region)
     assert peak == pytest.approx((0.27 if side == "right" else 0.73, 0.6), abs=0.11)

@@ -56,7 +56,7 @@ def test_outcome_under_a_lease_that_ran_out_and_was_taken_is_not_committed(store
     first, second = jobs.claim(store, 0, shadow=False), jobs.claim(store, 60, shadow=False)
     assert jobs.claim(store, 60, shadow=False) is None
     outcome = Outcome({"status": "analyzed"})
-    assert [jobs.finish(store, task, outcome, lambda _: jobs.Route({})) for task in (first, second)] == [False, True]
+    assert [jobs.finish(store, task, outcome, jobs.Route({})) for task in (first, second)] == [False, True]
 
 
 def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
@@ -65,9 +65,12 @@ def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
         raw.executescript(
             """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000)
             INSERT INTO jobs
-            (id, received_at, sender, sop_instance_uid, study_uid, patient_id, accession, status, crashes, due_at)
-            SELECT i, 4e9, 'A', i, i, i, 'A' || i, iif(i > 25000, 'queued', 'analyzed'), 0, 0 FROM n;
-            INSERT INTO results SELECT id, id, 'report', id, id, id, id, 'current', NULL FROM jobs WHERE id <= 25000;
+            (id, received_at, sender, sop_instance_uid, study_uid, patient_id, accession, study_date,
+            status, crashes, due_at)
+            SELECT i, 4e9, 'A', i, i, i, 'A' || i, '',
+            iif(i > 25000, 'queued', 'analyzed'), 0, 0 FROM n;
+            INSERT INTO results
+            SELECT id, id, 'report', NULL, id, id, id, id, 'current', NULL FROM jobs WHERE id <= 25000;
             INSERT INTO deliveries SELECT id, id, iif(id > 20000, 'DOWN', 'PACS'),
             iif(id > 20000, 'pending', 'delivered'), 0, 0, NULL, 0, NULL
             FROM results;"""
@@ -76,9 +79,7 @@ def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
     event.listen(store.engine, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 100))
     with store.writing() as connection:
         jobs.admit(connection, "1.2", "PACS", None, "a.dcm")
-    assert jobs.finish(
-        store, jobs.claim(store, 60, shadow=False), Outcome({"status": "analyzed"}), lambda _: jobs.Route({})
-    )
+    assert jobs.finish(store, jobs.claim(store, 60, shadow=False), Outcome({"status": "analyzed"}), jobs.Route({}))
     assert not deliveries.is_due(store, "PACS") and deliveries.is_due(store, "DOWN")
     retention.sweep(store, Retention())
     with store.reading() as connection:

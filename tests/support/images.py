@@ -13,6 +13,7 @@ from pydicom.encaps import encapsulate
 from dicom_node.results.instance import dataset, new_uid
 from dicom_node.samples import as_dicom, public_chest
 from inference.reading import read_radiograph
+from training.data.lesions import draw_opacities
 
 ENCODERS = {
     uid.JPEGLosslessSV1: lambda a, bits: imagecodecs.jpeg8_encode(a, lossless=True, bitspersample=bits),
@@ -32,6 +33,14 @@ LOSSLESS = [
 @cache
 def chest(side=400):
     return cv2.resize(read_radiograph(public_chest()).pixels, (side, side), interpolation=cv2.INTER_AREA)
+
+
+def clouded():
+    """A chest that is positive beyond doubt."""
+    pixels = chest()
+    for seed in range(3):
+        pixels = draw_opacities(pixels, np.random.default_rng(seed))[0].clip(0, 1)
+    return pixels
 
 
 def radiograph(pixels=None, **tags):

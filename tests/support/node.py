@@ -4,12 +4,12 @@ import contextlib
 import os
 import signal
 import subprocess
-import urllib.error
-import urllib.request
 
+import httpx
 import psutil
 
-from dicom_node.store import history
+from dicom_node import UserError
+from dicom_node.store import accounts, history
 from dicom_node.store.database import Store
 from dicom_node.store.schema import jobs
 from tests.support.peers import send
@@ -79,12 +79,21 @@ class NodeProcess:
     def cli(self, *arguments):
         return cli(*arguments, "--data-dir", self.data)
 
+    @property
+    def url(self):
+        return f"http://{LOOPBACK}:{self.console_port}"
+
+    def client(self, name="admin", role="administrator"):
+        """An API client with a new token of that account's."""
+        with self.store.writing() as connection:
+            with contextlib.suppress(UserError):
+                accounts.add(connection, name, role, None)
+            token = accounts.issue(connection, name, "token", "test")
+        return httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {token}"}, timeout=60)
+
     def get(self, path):
-        try:
-            with urllib.request.urlopen(f"http://{LOOPBACK}:{self.console_port}{path}") as response:
-                return response.status, response.read().decode()
-        except urllib.error.HTTPError as error:
-            return error.code, error.read().decode()
+        response = httpx.get(self.url + path, timeout=60)
+        return response.status_code, response.text
 
     def jobs(self, image=None):
         with self.store.reading() as connection:

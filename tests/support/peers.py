@@ -7,7 +7,7 @@ import struct
 import subprocess
 
 from pydicom import dcmread, uid
-from pynetdicom import AE, build_context, evt
+from pynetdicom import AE, AllStoragePresentationContexts, VerificationPresentationContexts, build_context, evt
 from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dsutils import encode
@@ -80,7 +80,7 @@ class ScriptedPacs:
         return status
 
     def __enter__(self):
-        self.ae.add_supported_context("1.2.840.10008.1.1")
+        self.ae.supported_contexts = [*AllStoragePresentationContexts, *VerificationPresentationContexts]
         self.ae.start_server((LOOPBACK, self.port), block=False, evt_handlers=[(evt.EVT_C_STORE, self._take)])
         return self
 

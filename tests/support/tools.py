@@ -18,10 +18,10 @@ def program(name):
     """Passes over pynetdicom's scripts, which have the names of DCMTK's programs. In CI a missing one fails."""
     for folder in [*os.get_exec_path(), "/usr/sbin"]:
         path = Path(folder, name)
-        if path.is_file() and not path.read_bytes().startswith(b"#!"):
+        if path.is_file() and (name == "chromium" or not path.read_bytes().startswith(b"#!")):
             return str(path)
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(
-        f"needs {name}: install orthanc, dcmtk and dicom3tools"
+        f"needs {name}: install orthanc, dcmtk, dicom3tools and chromium"
     )
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import openpyxl
 import pytest
 
+from inference.table import DataError
 from tests.support.images import radiograph, save
 from training.data.collections import write_manifest
-from training.data.manifest import DataError, read_manifest
+from training.data.manifest import read_manifest
 
 
 def lay_out(files):
@@ -65,7 +66,8 @@ def test_rsna_challenge():
     lay_out({f"stage_2_train_images/{name}.dcm": image for name in "ab"})
     lay_out(
         {
-            "stage_2_train_labels.csv": "patientId,x,y,width,height,Target\na,40.0,20.0,100.0,50.0,1\na,0,0,4,2,1\nb,,,,,0\nc,,,,,0\n"
+            "stage_2_train_labels.csv": "patientId,x,y,width,height,Target\n"
+            "a,40.0,20.0,100.0,50.0,1\na,0,0,4,2,1\nb,,,,,0\nc,,,,,0\n"
         }
     )
     lay_out({"stage_2_detailed_class_info.csv": "patientId,class\na,Lung Opacity\nb,No Lung Opacity / Not Normal\n"})
@@ -76,7 +78,8 @@ def test_rsna_challenge():
 
 
 def test_chestxray14():
-    entries = """Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Gender,View Position,OriginalImage[Width,Height],
+    entries = """\
+Image Index,Finding Labels,Follow-up #,Patient ID,Patient Age,Patient Gender,View Position,OriginalImage[Width,Height],
 00000001_000.png,Effusion|Pneumonia,0,1,058Y,M,PA,2682,2749,
 00000001_001.png,No Finding,1,1,414,M,AP,2682,2749,
 00000002_000.png,Mass,0,2,30,F,PA,2500,2048,

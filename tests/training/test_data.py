@@ -7,16 +7,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from inference.table import DataError
 from tests.support.images import radiograph, save
 from tests.training.conftest import picture
-from training.data.manifest import Case, DataError, read_manifest
+from training.data.manifest import Case, read_manifest
 from training.data.rows import Rows
 from training.data.splits import TEST, deal, require_unconfounded
 from training.data.survey import survey
 from training.plan import Plan
 from training.recipe import BUILT_IN, Split, load_recipe
 
-CLEAN = 'path,patient,lung_opacity,extent,boxes\na/1.png,p1,1,2.5,"0.1 0.2 0.3 0.4;0.5 0.5 0.1 0.1"\na/2.png,p2,0,,\na/3.png,p3,,,\n'
+CLEAN = """path,patient,lung_opacity,extent,boxes
+a/1.png,p1,1,2.5,"0.1 0.2 0.3 0.4;0.5 0.5 0.1 0.1"
+a/2.png,p2,0,,
+a/3.png,p3,,,
+"""
 
 
 def read(text):

@@ -153,7 +153,8 @@ def test_keras_weights_get_the_inputs_that_keras_gives_them(name):
 
 TUNE_ON_TWO_DEVICES = """
 import os, sys, keras, tensorflow as tf
-tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2)
+cpu = tf.config.list_physical_devices("CPU")[0]
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 from training.fitting import dense
 from dicom_node.cli import main
 

@@ -9,9 +9,11 @@ from pathlib import Path
 
 import openpyxl
 
+from inference import table
 from inference.radiograph import Unreadable
 from inference.reading.dicom_file import is_dicom, read_dataset
-from training.data.manifest import DataError, as_cell, read_manifest
+from inference.table import DataError
+from training.data.manifest import as_cell
 from training.progress import track
 
 Row = dict[str, object]
@@ -46,11 +48,11 @@ def write_manifest(collection: str, folder: Path, out: Path) -> str:
         raise DataError(f"No frontal images of {collection} were found under {folder}.")
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("w", newline="", encoding="utf-8") as file:
-        table = csv.DictWriter(file, list(dict.fromkeys(column for row in rows for column in row)))
-        table.writeheader()
+        writer = csv.DictWriter(file, list(dict.fromkeys([*(column for row in rows for column in row), "view"])))
+        writer.writeheader()
         for row in rows:
             relative = Path(os.path.relpath(Path(str(row["path"])).absolute(), out.parent.resolve())).as_posix()
-            table.writerow(row | {"path": as_cell(relative), "view": str(row.get("view", ""))[:2].upper()})
+            writer.writerow(row | {"path": as_cell(relative), "view": str(row.get("view", ""))[:2].upper()})
     return (
         f"Wrote {len(rows)} images to {out}. Left out: {len(listed) - len(frontal)} that are not frontal radiographs, "
         f"and {len(frontal) - len(rows)} that are listed but not downloaded."
@@ -118,11 +120,11 @@ def cohen(folder: Path) -> Iterator[Row]:
     metadata = _find(folder, "metadata.csv")
     scores = metadata.parent / "annotations" / "covid-severity-scores.csv"
     extents = (
-        {one.text("filename"): one.number("geographic_mean") for one in read_manifest(scores, "filename")}
+        {one.text("filename"): one.number("geographic_mean") for one in table.read_table(scores, "filename", table.Row)}
         if scores.exists()
         else {}
     )
-    for one in read_manifest(metadata, "filename"):
+    for one in table.read_table(metadata, "filename", table.Row):
         finding = one.text("finding").lower()
         yield {
             "path": metadata.parent / (one.text("folder") or "images") / one.text("filename"),
@@ -140,12 +142,12 @@ def rsna(folder: Path) -> Iterator[Row]:
     stage = labels.name.removesuffix("_train_labels.csv")
     classes = labels.with_name(f"{stage}_detailed_class_info.csv")
     readings = (
-        {one.text("patientid"): one.text("class") for one in read_manifest(classes, "patientid")}
+        {one.text("patientid"): one.text("class") for one in table.read_table(classes, "patientid", table.Row)}
         if classes.exists()
         else {}
     )
     boxes: dict[str, list[list[float]]] = defaultdict(list)
-    for one in read_manifest(labels, "patientid"):
+    for one in table.read_table(labels, "patientid", table.Row):
         box = [one.number(side) or 0 for side in ("x", "y", "width", "height")]
         boxes[one.text("patientid")] += [box] if one.label("target") else []
     for name in track(boxes, "Reading the headers"):
@@ -161,7 +163,7 @@ def rsna(folder: Path) -> Iterator[Row]:
 
 def chestxray14(folder: Path) -> Iterator[Row]:
     files = {path.name: path for path in _images(folder)}
-    for one in read_manifest(_find(folder, "Data_Entry_2017*.csv"), "image_index"):
+    for one in table.read_table(_find(folder, "Data_Entry_2017*.csv"), "image_index", table.Row):
         found = {_name(label) for label in one.text("finding_labels").split("|")}
         yield {
             "path": files.get(one.text("image_index"), ""),

@@ -45,7 +45,6 @@ class Example:
             mask[round(y * rows) : round((y + height) * rows), round(x * columns) : round((x + width) * columns)] = 1
         if self.case and self.drawn_on:
             pixels, mask = draw_opacities(pixels, np.random.default_rng([self.case.order, 0, 1]))
-            pixels, mask = pixels.astype(np.float32), mask.astype(np.float32)
         if self.case and self.draw:
             pixels, mask = augment(pixels, mask, random)
         if self.alteration:

@@ -28,6 +28,5 @@ def draw_opacities(pixels: np.ndarray, random: Random) -> tuple[np.ndarray, np.n
     mottle = 1 + random.uniform(0.05, 0.2) * texture(35) + random.uniform(0.03, 0.15) * texture(80)
     density = (random.uniform(0.35, 0.8) * patches * mottle).clip(0, 1)
     # Fluid takes the place of air: it brings the lung towards the heart's brightness, and leaves the ribs.
-    return pixels + density * (tissue - smooth).clip(0).astype(np.float32) * air**0.5, np.float32(
-        patches * air**0.5 > 0.45
-    )
+    drawn = pixels + density * (tissue - smooth).clip(0).astype(np.float32) * air**0.5
+    return drawn.astype(np.float32), (patches * air**0.5 > 0.45).astype(np.float32)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from training.data.manifest import Case, DataError
+from inference.table import DataError
+from training.data.manifest import Case
 from training.recipe import Split
 
 TEST = -1

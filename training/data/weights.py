@@ -12,7 +12,7 @@ from inference.architectures import ARCHITECTURES, ModelError
 from inference.bundle import Trunk
 from inference.networks.extractor import extractor
 from inference.networks.trunks import DEFINITIONS
-from training.data.manifest import DataError
+from inference.table import DataError
 from training.recipe import Recipe
 
 

@@ -15,9 +15,10 @@ from inference.fusion import Score, decide, fused_logit
 from inference.gate import Refusal
 from inference.pose import UPRIGHT
 from inference.reading import read_radiograph
+from inference.table import DataError
 from inference.threads import in_threads
 from training.data.augmentation import black_out_lungs
-from training.data.manifest import Case, DataError, read_manifests
+from training.data.manifest import Case, read_manifests
 from training.data.splits import TEST, deal
 from training.data.survey import survey
 from training.evaluation import controls, metrics

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-RESAMPLES, Z = 500, 1.959964
+from inference.intervals import wilson
+
+RESAMPLES = 500
 CALIBRATION_BINS = 10
 Statistic = Callable[[np.ndarray], float]
 """Of a weight for each case."""
@@ -40,11 +42,6 @@ def correlation(one: np.ndarray, other: np.ndarray) -> Statistic:
         return weights @ (a * b) / np.sqrt((weights @ a**2) * (weights @ b**2))
 
     return statistic
-
-
-def wilson(hits: float, count: float) -> tuple[float, float]:
-    centre, half = hits + Z**2 / 2, Z * np.sqrt(hits * (count - hits) / count + Z**2 / 4)
-    return max(0.0, (centre - half) / (count + Z**2)), min(1.0, (centre + half) / (count + Z**2))
 
 
 def estimate(

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from inference.bundle import Calibration
 from inference.fusion import error_weights, sigmoid
-from training.data.manifest import DataError
+from inference.table import DataError
 from training.recipe import FindingRecipe, Recipe
 
 FEWEST = 5

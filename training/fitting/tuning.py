@@ -15,10 +15,15 @@ def tunable(
     """The whole network, and its head. The last `share` of each trunk's layers learns."""
     x = picture = keras.Input(trunks[0].input_shape[1:])
     if augment:
-        x = layers.RandomFlip("horizontal")(x)
-        x = layers.RandomRotation(0.015, "constant")(x)
-        x = layers.RandomZoom((-0.12, 0.08), fill_mode="constant")(x)
-        x = layers.RandomTranslation(0.05, 0.05, "constant")(x)
+        for change in (
+            layers.RandomFlip("horizontal"),
+            layers.RandomRotation(0.015, "constant"),
+            layers.RandomZoom((-0.12, 0.08), fill_mode="constant"),
+            layers.RandomTranslation(0.05, 0.05, "constant"),
+        ):
+            # Keras marks the warps as unfit for XLA, which on JAX would leave the whole training step uncompiled.
+            change.supports_jit |= keras.backend.backend() == "jax"
+            x = change(x)
     for trunk in trunks:
         weighted = [layer for layer in trunk.layers[-1].layers if layer.weights]
         for index, layer in enumerate(weighted):

@@ -1,0 +1,105 @@
+"""Every request passes here first. All is closed but the probes and signing in, whatever routes exist."""
+
+import ipaddress
+import re
+import secrets
+
+from fastapi import HTTPException, Request, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dicom_node.config.settings import MIB, Console
+from dicom_node.console import access
+from dicom_node.console.rendering import page
+from dicom_node.store import accounts
+
+PROBES = {"/healthz", "/readyz", "/metrics"}
+SIGN_IN = ("POST", "/api/session")
+UPLOADS = {"/try", "/api/try", "/api/labels"}
+LARGEST_FORM = 64 * 1024
+
+
+def refusal(request: Request, status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    if request.method != "GET" or request.url.path.startswith("/api/"):
+        return JSONResponse({"detail": message}, status, headers)
+    return page(request, "sign_in" if status == 401 else "error", status, message=message)
+
+
+class Door:
+    def __init__(self, app: ASGIApp, settings: Console) -> None:
+        self._app, self._settings = app, settings
+        self._hosts = {"localhost", "127.0.0.1", "::1", settings.bind, *(host.lower() for host in settings.hosts)} - {
+            "0.0.0.0",
+            "::",
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        request.state.nonce, request.state.user = secrets.token_urlsafe(16), None
+        limit = self._settings.upload_mb * MIB if scope["path"] in UPLOADS else LARGEST_FORM
+        too_large = HTTPException(413, f"That is too large. Uploads are limited to {self._settings.upload_mb} MB.")
+        received = 0
+
+        async def limited() -> Message:
+            nonlocal received
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > limit:
+                raise too_large
+            return message
+
+        async def guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_headers(request.state.nonce))
+            await send(message)
+
+        answer: ASGIApp | None = None
+        try:
+            if scope["path"] not in PROBES:
+                answer = await run_in_threadpool(self._admit, request)
+            if int(request.headers.get("content-length", 0)) > limit:
+                raise too_large
+        except HTTPException as error:
+            answer = refusal(request, error.status_code, error.detail)
+        await (answer or self._app)(scope, limited, guarded)
+
+    def _admit(self, request: Request) -> Response | None:
+        host = request.headers.get("host", "")
+        if re.sub(r":\d+$", "", host).strip("[]").lower() not in self._hosts:
+            raise HTTPException(400, "The console does not answer to that name. Add it to console.hosts.")
+        peer = ipaddress.ip_address(request.client.host if request.client else "0.0.0.0")
+        if request.scope["scheme"] != "https" and not (getattr(peer, "ipv4_mapped", None) or peer).is_loopback:
+            raise HTTPException(
+                403, "From another machine the console needs HTTPS. Set console.certificate and console.key."
+            )
+        if request.method != "GET" and request.headers.get("origin", f"//{host}").partition("//")[2] != host:
+            raise HTTPException(403, "The request came from another site.")
+
+        if request.method == "GET" and (link := request.query_params.get("link")):
+            return _follow_link(request, link)
+        if (request.method, request.scope["path"]) != SIGN_IN:
+            request.state.user = access.identify(request)
+            if not request.state.user:
+                raise HTTPException(401, "Sign in first.")
+        return None
+
+
+def _follow_link(request: Request, link: str) -> Response:
+    response = RedirectResponse("/", 303)
+    with request.app.state.node.store.writing() as connection:
+        if user := accounts.holder(connection, link, "link"):
+            accounts.revoke(connection, accounts.digest(link), user.name)
+    if user:
+        access.start_session(request, response, user.name, "signed in with a link")
+    return response
+
+
+def _headers(nonce: str) -> dict[str, str]:
+    return {
+        "Content-Security-Policy": f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; "
+        "img-src 'self' data:; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+        "Cache-Control": "no-store",
+        "Referrer-Policy": "same-origin",
+        "X-Content-Type-Options": "nosniff",
+    }

@@ -1,0 +1,98 @@
+"""The console's application, served from a thread of the main process."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import uvicorn
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from dicom_node import NAME, UserError, __version__, metrics
+from dicom_node.console import feedback, people, status, studies, trial
+from dicom_node.console.access import Recent, Throttle
+from dicom_node.console.door import Door, refusal
+from dicom_node.logs import describe
+from inference.table import DataError
+
+if TYPE_CHECKING:
+    from dicom_node.node import Node
+
+log = logging.getLogger(__name__)
+probes = APIRouter(default_response_class=PlainTextResponse, tags=["probes"])
+
+
+@probes.get("/healthz")
+async def healthz() -> str:
+    return "ok\n"
+
+
+@probes.get("/readyz")
+def readyz(request: Request) -> Response:
+    why = request.app.state.node.unready()
+    return PlainTextResponse(f"{why or 'ok'}\n", 503 if why else 200)
+
+
+@probes.get("/metrics")
+def prometheus() -> Response:
+    return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+def application(node: "Node") -> FastAPI:
+    # The usual documentation pages load scripts from the internet.
+    app = FastAPI(title=NAME, version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
+    app.state.node, app.state.looks, app.state.throttle = node, Recent(), Throttle()
+    for part in (probes, studies.router, trial.router, status.router, feedback.router, people.router):
+        app.include_router(part)
+    app.add_middleware(Door, settings=node.settings.console)
+    for kind in (HTTPException, RequestValidationError, UserError, DataError, Exception):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+def _explain(request: Request, error: Any) -> Response:
+    if isinstance(error, HTTPException):
+        return refusal(request, error.status_code, error.detail, dict(error.headers or {}))
+    if isinstance(error, RequestValidationError):
+        return refusal(request, 422, "; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors()))
+    if isinstance(error, UserError | DataError):
+        return refusal(request, 400, str(error))
+    log.error("console: %s", describe(error))
+    return refusal(request, 500, "Something went wrong. The node's log says where.")
+
+
+@contextmanager
+def serving(node: "Node") -> Iterator[None]:
+    console = node.settings.console
+    config = uvicorn.Config(
+        application(node),
+        ssl_certfile=console.certificate,
+        ssl_keyfile=console.key,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        limit_concurrency=200,
+        timeout_graceful_shutdown=1,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise UserError(f"console.certificate and console.key must be a matching PEM pair: {error}") from error
+    family = socket.AF_INET6 if ":" in console.bind else socket.AF_INET
+    with socket.create_server((console.bind, node.settings.console_port), family=family) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        server = uvicorn.Server(config)
+        (thread := threading.Thread(target=server.run, args=([listener],), name="console", daemon=True)).start()
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join(3)

@@ -1,0 +1,86 @@
+"""Delivery by C-STORE."""
+
+import logging
+import time
+
+from pydicom import dcmread
+from pydicom.uid import UID
+
+from dicom_node.analyze.task import StoredResult
+from dicom_node.config.settings import Settings
+from dicom_node.deliver.courier import Courier
+from dicom_node.deliver.encoding import prepared
+from dicom_node.deliver.link import REPORT_CLASSES, Link, is_permanent, is_stored, refusal
+from dicom_node.results.instance import Reference, new_uid
+from dicom_node.store import deliveries
+from dicom_node.store.database import Store
+from dicom_node.store.deliveries import Delivery
+
+log = logging.getLogger(__name__)
+# An association is kept for the next study, but not for long: some archives show nothing until it is released.
+IDLE_SECONDS, OPEN_SECONDS = 2, 20
+
+
+class DicomCourier(Courier):
+    def __init__(self, store: Store, settings: Settings, name: str) -> None:
+        super().__init__(store, settings, name)
+        self._destination = settings.destinations[name]
+        self._link: Link | None = None
+
+    def step(self) -> bool:
+        link, now = self._link, time.monotonic()
+        if link and (not link.is_open or now - link.used > IDLE_SECONDS or now - link.opened > OPEN_SECONDS):
+            self.finish()
+        return super().step()
+
+    def connect(self) -> None:
+        self._link = self._link or Link(self._settings, self._destination)
+
+    def finish(self) -> None:
+        link, self._link = self._link, None
+        if link:
+            link.close()
+
+    def deliver(self, delivery: Delivery) -> None:
+        assert self._link and delivery.identity
+        link = self._link
+        result = delivery.result
+        if result.kind == "rejection" and not self._destination.rejection_notes:
+            why = "rejection_notes is off for this destination. Delete the withdrawn results there by hand."
+            return deliveries.give_up(self._store, delivery, "cancelled", why)
+        if not (syntax := link.syntax(result.reference.sop_class_uid)):
+            return self._refused(delivery, link, "")
+        dataset = dcmread(self._store.spool.path(result.file))
+        status = link.store(prepared(dataset, result.kind, delivery.identity, self._destination, syntax))
+        if status is None:
+            self.finish()
+            return self._postpone(delivery, f"{self._destination.address} broke off, or did not answer.")
+        if is_stored(status):
+            return self._delivered(delivery)
+        if is_permanent(status):
+            return self._refused(delivery, link, f" with status {status:04X}")
+        return self._postpone(delivery, f"{self._destination.address} answered with status {status:04X}.")
+
+    def _refused(self, delivery: Delivery, link: Link, how: str) -> None:
+        result = delivery.result
+        refused = UID(result.reference.sop_class_uid)
+        # A class refused by its status is not tried again; one refused at negotiation may have any other.
+        later = (
+            REPORT_CLASSES[REPORT_CLASSES.index(refused) + 1 :] if how and result.kind == "report" else REPORT_CLASSES
+        )
+        other = next((sop_class for sop_class in later if link.syntax(sop_class)), None)
+        if result.kind == "report" and other:
+            report = dcmread(self._store.spool.path(result.file))
+            report.SOPClassUID, report.SOPInstanceUID = other, new_uid()
+            report.PredecessorDocumentsSequence = [
+                *report.get("PredecessorDocumentsSequence", []),
+                result.reference.hierarchy(),
+            ]
+            successor = StoredResult("report", Reference.to(report), self._store.spool.save(report))
+            return deliveries.substitute(
+                self._store, delivery, successor, f"refused{how}; goes as {other.name} instead"
+            )
+        remedy = refusal(self._destination, self._settings.ae_title, result.kind, how)
+        # A refused note cannot be mended by waiting, and must not keep its job for ever.
+        deliveries.give_up(self._store, delivery, "cancelled" if result.kind == "rejection" else "refused", remedy)
+        return log.error("job %d: %s", delivery.job_id, remedy)

@@ -1,0 +1,153 @@
+"""Each scanner's weeks, against that scanner's own first weeks."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+
+from dicom_node.store.schema import tallies
+
+if TYPE_CHECKING:
+    from dicom_node.results.identity import Identity
+
+BANDS = 16  # of the logit, half a unit wide, from -5 to 3
+BASELINE_WEEKS, BASELINE_IMAGES, FEWEST = 4, 200, 30
+# A change must be both beyond chance, over many scanners and weeks, and large enough to matter.
+Z, KOLMOGOROV, LEAST_RATE_CHANGE, LEAST_SCORE_CHANGE = 4.0, 2.2, 0.05, 0.12
+NOT_FROM_A_SCANNER = {"not_a_radiograph", "result_capture", "rejection_note", "withdrawn"}
+FIRST_MONDAY = date(1970, 1, 5)
+
+_COUNT = (
+    update(tallies)
+    .where(*(key == bindparam(f"its_{key.name}") for key in tallies.primary_key))
+    .values(images=tallies.c.images + 1)
+)
+
+
+def week_of(seconds: float) -> int:
+    return int((seconds / 86400 - 4) // 7)
+
+
+def overall(summary: dict[str, Any]) -> str | None:
+    """The most positive of the findings' results."""
+    found = {finding["result"] for finding in (summary.get("findings") or {}).values()}
+    return next((result for result in ("positive", "indeterminate", "negative") if result in found), None)
+
+
+def tally(
+    connection: Connection, identity: "Identity | None", summary: dict[str, Any], at: float | None = None
+) -> None:
+    if not identity or summary.get("reason_code") in NOT_FROM_A_SCANNER:
+        return
+    band = 0
+    for finding in list((summary.get("findings") or {}).values())[:1]:
+        probability = min(max(finding["probability"], 1e-4), 1 - 1e-4)
+        band = min(max(int(2 * (math.log(probability / (1 - probability)) + 5)), 0), BANDS - 1)
+    key = {
+        "scanner": identity.scanner,
+        "week": week_of(at or time.time()),
+        "outcome": overall(summary) or "unscored",
+        "band": band,
+    }
+    if not connection.execute(_COUNT, {f"its_{name}": value for name, value in key.items()}).rowcount:
+        connection.execute(insert(tallies), key | {"images": 1})
+
+
+@dataclass
+class Period:
+    start: date
+    weeks: int = 1
+    images: int = 0
+    scored: int = 0
+    positive: int = 0
+    bands: list[int] = field(default_factory=lambda: [0] * BANDS)
+    moved: list[str] = field(default_factory=list)
+
+    def add(self, outcome: str, band: int, images: int) -> None:
+        self.images += images
+        if outcome != "unscored":
+            self.scored += images
+            self.positive += images * (outcome == "positive")
+            self.bands[band] += images
+
+
+@dataclass
+class Scanner:
+    name: str
+    baseline: Period
+    established: bool
+    weeks: list[Period]
+    """After the baseline, newest first."""
+
+    @property
+    def alert(self) -> str | None:
+        """From this week or, while that is young, the last."""
+        week = next((one for one in self.weeks[:2] if one.moved), None)
+        return f"{self.name}, week of {week.start}: {'; '.join(week.moved)}." if week else None
+
+
+def scanners(connection: Connection, now: float | None = None, shown_weeks: int = 12) -> list[Scanner]:
+    this_week = week_of(now or time.time())
+    found = []
+    for name, first in connection.execute(_FIRST_WEEKS).all():
+        baseline, end = Period(FIRST_MONDAY + timedelta(weeks=first), 0), first
+        while end < this_week and not _is_enough(baseline):
+            for row in connection.execute(_WEEKS, {"name": name, "first": end, "last": end}):
+                baseline.add(row.outcome, row.band, row.images)
+            baseline.weeks, end = baseline.weeks + 1, end + 1
+        numbers = range(this_week, max(end, this_week - shown_weeks + 1) - 1, -1)
+        weeks = {number: Period(FIRST_MONDAY + timedelta(weeks=number)) for number in numbers}
+        for row in connection.execute(_WEEKS, {"name": name, "first": min(weeks, default=end), "last": this_week}):
+            weeks[row.week].add(row.outcome, row.band, row.images)
+        for number, week in weeks.items() if _is_enough(baseline) else ():
+            week.moved = _changes(week, baseline, complete=number < this_week)
+        found.append(Scanner(name, baseline, _is_enough(baseline), list(weeks.values())))
+    return found
+
+
+_FIRST_WEEKS = (
+    select(tallies.c.scanner, func.min(tallies.c.week)).group_by(tallies.c.scanner).order_by(tallies.c.scanner)
+)
+_WEEKS = select(tallies).where(
+    tallies.c.scanner == bindparam("name"), tallies.c.week.between(bindparam("first"), bindparam("last"))
+)
+
+
+def forget(connection: Connection, scanner: str) -> bool:
+    """Accept a change: the scanner's next weeks become its baseline."""
+    return bool(connection.execute(delete(tallies).where(tallies.c.scanner == scanner)).rowcount)
+
+
+def _is_enough(baseline: Period) -> bool:
+    return baseline.weeks >= BASELINE_WEEKS and baseline.scored >= BASELINE_IMAGES
+
+
+def _changes(week: Period, baseline: Period, complete: bool) -> list[str]:
+    moved = []
+    usual = baseline.images / baseline.weeks
+    if (week.images > 2 * usual or (complete and week.images < usual / 2)) and abs(week.images - usual) > Z * math.sqrt(
+        usual
+    ):
+        moved.append(f"{week.images} images, against {usual:.0f} a week")
+    rates = {
+        "skip rate": [(period.images - period.scored, period.images) for period in (week, baseline)],
+        "positive rate": [(period.positive, period.scored) for period in (week, baseline)],
+    }
+    for name, ((hits, count), (usual_hits, usual_count)) in rates.items():
+        if count >= FEWEST:
+            both, change = (hits + usual_hits) / (count + usual_count), abs(hits / count - usual_hits / usual_count)
+            # The half image is the continuity correction, without which rare outcomes alarm too often.
+            if change >= LEAST_RATE_CHANGE and change - 0.5 / count > Z * math.sqrt(
+                both * (1 - both) * (1 / count + 1 / usual_count)
+            ):
+                moved.append(f"{name} {hits / count:.0%}, against {usual_hits / usual_count:.0%}")
+    if week.scored >= FEWEST:
+        pairs = zip(accumulate(baseline.bands), accumulate(week.bands), strict=True)
+        gap = max((before / baseline.scored - now / week.scored for before, now in pairs), key=abs)
+        if abs(gap) >= max(LEAST_SCORE_CHANGE, KOLMOGOROV * math.sqrt(1 / week.scored + 1 / baseline.scored)):
+            moved.append(f"scores are {'higher' if gap > 0 else 'lower'}")
+    return moved

@@ -1,0 +1,75 @@
+"""Draws the manual's pictures from generated chests. With a folder, also every page of the console at two widths.
+
+uv run python -m docs.pictures [FOLDER]
+"""
+
+import itertools
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from inference.fusion import sigmoid
+from inference.phantom import phantom
+from tests.support.browser import chromium
+from tests.support.images import radiograph
+from tests.support.node import NodeProcess
+from tests.support.peers import Archive, send
+from tests.support.replay import WEEK, replay
+
+DOCS = Path(__file__).parent
+STUDIES = [(0, {}), (0.9, {}), (0, {"ViewPosition": "LL"}), (0, {}), (0.25, {}), (0, {"PatientAge": "009Y"}), (0.8, {})]
+PAGES = ["", "studies/7", "try", "review", "performance", "drift", "status", "model", "account", "audit", "nowhere"]
+
+
+def fill(node: NodeProcess) -> None:
+    for number, (opacity, tags) in enumerate(STUDIES, start=1):
+        who = {
+            "PatientName": f"Generated^Chest {number}",
+            "PatientID": f"GEN{number:03}",
+            "AccessionNumber": f"A{number:05}",
+        }
+        node.take(radiograph(phantom(1000, opacity), Manufacturer="Generated", StationName="Room 1", **who, **tags))
+    send(node.port, radiograph(), title="ROOM2")
+    random = np.random.default_rng(0)
+    for ago in range(8):
+        scores = sigmoid(random.normal(-0.5 if ago < 2 else -2, 1.5, 120)).tolist()
+        replay(node.store, "Generated Room 3", scores + [None] * 40, time.time() - ago * WEEK)
+    node.client().post("/api/labels", content="accession,lung_opacity\nA00001,0\nA00002,1\nA00005,1")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, Archive(Path(scratch, "pacs")) as pacs, chromium() as page:
+        node = NodeProcess(Path(scratch), "--pacs", pacs.address).start()
+        try:
+            fill(node)
+            capture = Image.fromarray(pacs.results(modality="OT")[-1].pixel_array)
+            capture.reduce(2).save(DOCS / "capture.png", optimize=True)
+            page.goto(node.url)
+            for folder in sys.argv[1:]:
+                page.screenshot(path=Path(folder, "1280-sign-in.png"))
+            page.goto(re.findall(r"http://\S+link=\S+", node.log)[0])
+            page.goto(f"{node.url}/account")
+            page.get_by_label("New password").fill("only for the pictures")
+            with page.expect_navigation():
+                page.keyboard.press("Enter")
+            for name, path, height in [("studies", "", 620), ("study", "studies/7", 960)]:
+                page.set_viewport_size({"width": 1200, "height": height})
+                page.goto(f"{node.url}/{path}", wait_until="networkidle")
+                page.screenshot(path=DOCS / f"console-{name}.png")
+            Image.fromarray(np.uint8(phantom(800, 0.8) * 255)).save(tried := Path(scratch, "chest.png"))
+            for folder, width, path in itertools.product(sys.argv[1:], (1280, 390), PAGES):
+                page.set_viewport_size({"width": width, "height": 800})
+                page.goto(f"{node.url}/{path}")
+                if path == "try":
+                    page.locator("input[type=file]").set_input_files(tried)
+                    page.locator("#tried img").wait_for()
+                page.screenshot(
+                    path=Path(folder, f"{width}-{path.replace('/', '') or 'list'}.png"), full_page=path != "model"
+                )
+        finally:
+            node.kill()

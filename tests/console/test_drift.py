@@ -1,0 +1,42 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from dicom_node.store import drift
+from dicom_node.store.database import Store
+from inference.fusion import sigmoid
+from tests.support.replay import WEEK, replay
+
+START = 2900 * WEEK + 5 * 86400
+
+
+def alerts_after(tmp_path, changed, weeks=1, scanners=1):
+    """What is said after each week that follows four usual ones."""
+    random, said = np.random.default_rng(0), []
+
+    def week(images=120, shift=0.0, skipped=0.3):
+        count = random.poisson(images)
+        return [None if random.random() < skipped else float(p) for p in sigmoid(random.normal(-2 + shift, 1.5, count))]
+
+    with closing(Store(tmp_path, create=True)) as store:
+        for number in range(4 + weeks):
+            for scanner in range(scanners):
+                replay(store, f"scanner {scanner}", week(**(changed if number >= 4 else {})), START + number * WEEK)
+            with store.reading() as connection:
+                said += [one.alert for one in drift.scanners(connection, START + (number + 1) * WEEK) if one.alert]
+    return said
+
+
+def test_nothing_is_said_when_nothing_changes(tmp_path):
+    assert alerts_after(tmp_path, {}, weeks=26, scanners=2) == []
+
+
+@pytest.mark.parametrize(
+    ("changed", "words"),
+    [({"shift": 1.5}, "scores are higher"), ({"shift": -1.5}, "scores are lower"), ({"shift": 2.5}, "positive rate"),
+     ({"skipped": 0.7}, "skip rate"), ({"images": 0}, "0 images"), ({"images": 400}, "images, against")],
+)  # fmt: skip
+def test_each_kind_of_change_is_named(tmp_path, changed, words):
+    (alert,) = alerts_after(tmp_path, changed)
+    assert alert.startswith("scanner 0, week of") and words in alert

@@ -1,0 +1,64 @@
+"""The manual is held to the code. Run this module to write the configuration reference again."""
+
+import json
+import re
+from pathlib import Path
+
+from dicom_node.config.loading import LISTS, SECTIONS
+from dicom_node.config.settings import Settings
+from dicom_node.screen.reasons import Reason
+
+ROOT = Path(__file__).parents[2]
+INTRODUCTION = """# Configuration
+
+Settings come from `dicom-node.toml` in the current folder, or the file that `--config` or `DICOM_NODE_CONFIG` names.
+A flag beats a variable, which beats the file. A variable is `DICOM_NODE_` and the key, with its section if it has
+one: `DICOM_NODE_PORT`, `DICOM_NODE_LIMITS_OBJECT_MB`. In a variable, lists have commas between their items:
+`DICOM_NODE_PACS=A@10.0.4.7:104,B@10.0.4.8:104`. Paths in the file are relative to it. An unknown key is an error.
+
+`DICOM_NODE_CACHE_DIR` moves the compiled model and cached features, and `HF_HOME` the fetched trunks.
+"""
+
+
+def reference():
+    def table(section):
+        lines = ["| Key | Default | |", "|---|---|---|"]
+        for key, field in section.model_fields.items():
+            if section is not Settings or key not in SECTIONS:
+                given = not field.default_factory and field.default not in (None, "", [])
+                default = "required" if field.is_required() else f"`{json.dumps(field.default)}`" if given else ""
+                lines.append(f"| `{key}` | {default} | {field.description} |")
+        return "\n".join(lines)
+
+    parts = [
+        f"## `{f'[[{name}]]' if name in LISTS else f'[{name}]'}`\n\n{table(one)}" for name, one in SECTIONS.items()
+    ]
+    return "\n\n".join([INTRODUCTION.strip(), table(Settings), *parts]) + "\n"
+
+
+def test_configuration_reference_is_current():
+    assert (ROOT / "docs/configuration.md").read_text() == reference()
+
+
+def test_every_reason_is_documented_with_its_status():
+    rows = re.findall(
+        r"(?m)^\| (`.*?`) \| (skipped|failed) \|.*\| (yes|no) \|$", (ROOT / "docs/results.md").read_text()
+    )
+    documented = {code: (status, pair == "yes") for codes, status, pair in rows for code in re.findall(r"\w+", codes)}
+    assert documented == {reason.code: (reason.status, reason.answered) for reason in Reason}
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
+            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (
+                page.name,
+                anchor,
+            )
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/configuration.md").write_text(reference())

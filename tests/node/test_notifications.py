@@ -1,0 +1,144 @@
+"""Webhooks and HL7, against real listeners. python-hl7 is the independent reader."""
+
+import hmac
+import json
+import socketserver
+import threading
+import time
+from contextlib import contextmanager
+from datetime import date, timedelta
+from http.server import BaseHTTPRequestHandler
+
+import hl7
+import pytest
+
+from inference.phantom import phantom
+from tests.support.images import changed, clouded, radiograph, rejection_note
+from tests.support.replay import WEEK, replay
+from tests.support.tools import LOOPBACK, free_port, wait_for
+
+SECRET = "sixteen characters"
+
+
+class Hook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        signed = hmac.new(SECRET.encode(), f"{self.headers['Dicom-Node-Timestamp']}.".encode() + body, "sha256")
+        valid = self.headers["Dicom-Node-Signature"] == f"sha256={signed.hexdigest()}"
+        self.server.heard.append(json.loads(body) | {"path": self.path, "valid": valid})
+        self.send_response(next(self.server.answers, 204))
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+class Ris(socketserver.BaseRequestHandler):
+    def handle(self):
+        frame = b""
+        while not frame.endswith(b"\x1c\r") and (more := self.request.recv(4096)):
+            frame += more
+        if frame[:1] == b"\x0b":
+            self.server.heard.append(message := hl7.parse(frame[1:-2].decode()))
+            self.request.sendall(
+                b"\x0b" + str(message.create_ack(next(self.server.answers, "AA"))).encode() + b"\x1c\r"
+            )
+
+
+@contextmanager
+def listening(handler):
+    with socketserver.TCPServer((LOOPBACK, 0), handler) as server:
+        server.heard, server.answers, server.port = [], iter(()), server.server_address[1]
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def peers():
+    with listening(Hook) as hook, listening(Ris) as ris:
+        hooks = [
+            f'[[webhook]]\nname = "{name}"\nurl = "http://{LOOPBACK}:{hook.port}/{name}?x=1"\n'
+            f'secret = "{SECRET}"\n{more}\n'
+            for name, more in [("bare", ""), ("full", "patient_data = true\nalerts = false")]
+        ]
+        yield (
+            hook,
+            ris,
+            "".join(hooks) + f'[[hl7]]\naddress = "RIS@{LOOPBACK}:{ris.port}"\n[limits]\nretry_seconds = 0.3\n',
+        )
+
+
+def test_positive_study_is_announced_corrected_and_retracted(start_node, peers):
+    hook, ris, toml = peers
+    node = start_node(toml=toml)
+    ris.answers = iter(["AR"])
+    image = radiograph(
+        clouded(), SpecificCharacterSet="ISO_IR 192", PatientName="Mü|ller&~^Jörg", PatientID="7|8^9\r\x1cX"
+    )
+    old = radiograph(clouded(), StudyDate=f"{date.today() - timedelta(3):%Y%m%d}")
+    job = node.take(old, radiograph(ViewPosition="LL"), image)
+
+    bare, full = sorted(hook.heard, key=lambda one: one["path"])
+    assert (bare["path"], bare["valid"], bare["event"], bare["findings"]) == (
+        "/bare?x=1",
+        True,
+        "result",
+        job["findings"],
+    )
+    assert full["accession"] == image.AccessionNumber and not {"accession", "patient_id", "study_uid"} & set(bare)
+    refused, message = ris.heard
+    assert str(refused) == str(message)
+    assert [str(segment[0]) for segment in message][:4] == ["MSH", "PID", "OBR", "OBX"]
+    assert [message[key] for key in ("MSH.F9.R1.C2", "MSH.F12", "PID.F5.R1.C1", "PID.F5.R1.C2", "PID.F3.R1.C1")] == [
+        "R01",
+        "2.5.1",
+        "Mü|ller&~",
+        "Jörg",
+        image.PatientID,
+    ]
+    assert [message[key] for key in ("OBR.F3", "OBX.F3.R1.C1", "OBX.F5", "OBX.F8", "OBX.F11")] == [
+        image.AccessionNumber,
+        "lung_opacity",
+        "positive",
+        "A",
+        "P",
+    ]
+
+    node.take(changed(image, PixelData=radiograph(phantom(400, 0)).PixelData))
+    assert (ris.heard[-1]["OBR.F25"], hook.heard[-1]["event"]) == ("C", "correction") and ris.heard[-1][
+        "OBX.F5"
+    ] != "positive"
+    node.take(rejection_note(image))
+    assert (ris.heard[-1]["OBX.F11"], hook.heard[-1]["event"]) == ("W", "withdrawn")
+
+    hook.answers, heard = iter([503, 404]), len(hook.heard)
+    node.take(image := radiograph(clouded()))
+    assert sorted(one["state"] for one in node.jobs(image)[0]["deliveries"]) == ["delivered", "delivered", "refused"]
+    assert node.cli("jobs", "resend", "--refused").returncode == 0
+    node.settle()
+    assert (len(hook.heard) - heard, len({one["id"] for one in hook.heard[heard:]})) == (4, 1)
+    assert "ller" not in node.log and SECRET not in node.log
+
+
+def test_shadow_mode_sends_no_result_by_any_route_but_alerts_go_out(start_node, peers):
+    hook, ris, toml = peers
+    toml = f'pacs = ["PACS@{LOOPBACK}:{free_port()}"]\n{toml}outage_minutes = 0\n'
+    node = start_node(toml=toml)
+    ris.answers = iter(lambda: "AR", None)
+    node.take(radiograph(clouded()), deliveries=False)
+    wait_for(lambda: len(hook.heard) >= 2 and ris.heard and "Connection refused" in node.log)
+    for weeks_ago in range(1, 6):
+        replay(node.store, "Room 2", [0.9 if weeks_ago == 1 else 0.1] * 60, time.time() - weeks_ago * WEEK)
+    node.kill()
+    time.sleep(0.2)
+    hook.heard[:], ris.heard[:] = [one for one in hook.heard if one["event"] == "alert"], []
+
+    free = node.store.spool.disk()[0] // 2**20
+    node.restart(f"shadow = true\n{toml}min_free_mb = {free // 2}")
+    node.take(radiograph(clouded()), deliveries=False)
+    wait_for(lambda: {one.get("kind") for one in hook.heard} >= {"destination", "disk", "drift"})
+    assert {(one["event"], one["path"]) for one in hook.heard} == {("alert", "/bare?x=1")}
+    assert ris.heard == []
+    assert node.client().post("/api/drift/reset", json={"name": "Room 2"}).is_success
+    wait_for(lambda: (hook.heard[-1]["event"], hook.heard[-1]["kind"]) == ("resolved", "drift"))
