@@ -117,6 +117,7 @@ def _own_store(settings: Settings) -> Iterator[Store]:
     try:
         store = Store(folder, create=True)
         store.spool.prepare()
+        jobs.drop_unconfirmed(store)
         jobs.release_all(store)
         yield store
         store.close()

@@ -150,6 +150,7 @@ class Description(Record):
     measures: list[MeasureText] = []
     gate: Gate | None = Field(description="None: the bundle in the subfolder `gate` decides")
     population: Population = Population()
+    int8: bool = Field(False, description="it was measured in int8, and scored as in float")
     self_test: dict[str, list[float]] = Field({}, description="the outputs for the generated chest, when trained")
     provenance: dict[str, Any] = {}
 

@@ -16,7 +16,7 @@ from inference.radiograph import Radiograph
 from inference.runtimes import Runtime, RuntimeName, candidates
 
 # How far each output may lie from what it was when the bundle was made.
-SELF_TEST_TOLERANCES = {"logits": 0.1, "measures": 0.1, "view": 0.02}
+SELF_TEST_TOLERANCES = {"logits": 0.3, "measures": 0.3, "view": 0.03}
 
 
 class Ensemble:

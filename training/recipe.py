@@ -107,6 +107,7 @@ class Recipe(Record):
     findings: dict[Identifier, FindingRecipe] = Field({}, description="by default, every column of 0s and 1s")
     measures: list[MeasureRecipe] = []
     stress: int = Field(0, ge=0, description="images that are scored again under gamma, shift, label and border")
+    int8: int = Field(0, ge=0, description="images on which int8 is compared with float; it is served if it passes")
     population: Population = Population()
     sources: dict[str, Source] = {}
     subsets: list[Subset] = []

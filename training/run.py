@@ -13,6 +13,8 @@ from inference.fusion import decide
 from training.data.examples import Example
 from training.data.features import FeatureStore
 from training.data.weights import Origin, resolve_members
+from training.evaluation.controls import sample_each_set
+from training.evaluation.int8 import try_int8
 from training.evaluation.metrics import Figures, member_figures
 from training.evaluation.out_of_fold import Appraisal
 from training.evaluation.outcomes import Outcome
@@ -83,6 +85,9 @@ def train(recipe: Recipe, plan: Plan, out: Path, without: Collection[str], notes
             if not fitted.member.tuned
         },
     }
+    if recipe.int8:
+        cases = [one.case for one in sample_each_set(appraisal.outcomes, recipe.int8)]
+        description, figures["int8"] = try_int8(out, cases)
     write_report(out, description, figures, appraisal.outcomes, appraisal.headline())
     write_card(out, description, figures, recipe)
     shutil.rmtree(out / UNFINISHED)

@@ -89,15 +89,9 @@ def perform(task: Task, model: "Ensemble", spool: Spool, device_uid: str) -> Out
     analysis = score(analysis, model)
     times.append(time.perf_counter())
 
-    stored: list[StoredResult] = []
-    try:
-        for kind, result in (
-            build_pair(analysis, model, device_uid, task.replaces).items() if analysis.is_answered else ()
-        ):
-            stored.append(StoredResult(kind, Reference.to(result), spool.save(result)))
-    except Exception:
-        spool.remove(result.file for result in stored)
-        raise
+    pair = build_pair(analysis, model, device_uid, task.replaces) if analysis.is_answered else {}
+    files = zip(pair.items(), spool.save(*pair.values()), strict=True)
+    stored = [StoredResult(kind, Reference.to(result), file) for (kind, result), file in files]
     times.append(time.perf_counter())
     return Outcome(
         analysis.summary(),

@@ -76,7 +76,7 @@ class DicomCourier(Courier):
                 *report.get("PredecessorDocumentsSequence", []),
                 result.reference.hierarchy(),
             ]
-            successor = StoredResult("report", Reference.to(report), self._store.spool.save(report))
+            successor = StoredResult("report", Reference.to(report), self._store.spool.save(report)[0])
             return deliveries.substitute(
                 self._store, delivery, successor, f"refused{how}; goes as {other.name} instead"
             )

@@ -120,7 +120,7 @@ class Intake:
             identity = Identity.of(header)
             if is_our_own(header):
                 metrics.objects.labels("dropped", "our_own").inc()
-                return
+                return None
             uid = identity.sop_instance_uid or uid
             rejection = read_rejection(header)
             skipped = Unscored(Reason.REJECTION_NOTE) if rejection else Screening.of(header).excluded
@@ -128,9 +128,9 @@ class Intake:
             pass  # a worker looks again, and records the cause
 
         keep = not skipped or (not rejection and jobs.changes_the_verdict(self._store, uid, skipped))
-        file = draft.keep() if keep else None
+        file = draft.publish() if keep else None
         try:
-            with self._store.writing() as connection:
+            with self._store.writing(durable=not keep) as connection:
                 job_id, skipped = jobs.admit(
                     connection, uid, sender, identity, file or cast(Unscored, skipped), self._settings.shadow
                 )
@@ -143,7 +143,12 @@ class Intake:
             self._store.spool.remove([file])
             self._wake_couriers()
             metrics.objects.labels(skipped.reason.status, skipped.reason.code).inc()
-            log.info("job %d: from %r, skipped: %s", job_id, sender, skipped)
-        else:
-            self._wake_workers()
-            log.info("job %d: received from %r", job_id, sender)
+            return log.info("job %d: from %r, skipped: %s", job_id, sender, skipped)
+        log.info("job %d: received from %r", job_id, sender)
+        self._wake_workers()  # the analysis runs while the disk catches up
+        try:
+            draft.sync()
+            return jobs.confirm(self._store, job_id)
+        except Exception:
+            jobs.drop_unconfirmed(self._store, job_id)
+            raise

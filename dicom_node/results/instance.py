@@ -68,7 +68,10 @@ def code_item(code: Code) -> Dataset:
 
 
 def new_uid() -> uid.UID:
-    return uid.generate_uid(None)
+    """From a UUID, and always 44 characters long."""
+    while len(made := uid.generate_uid(None)) != 44:
+        pass
+    return made
 
 
 def new_series(kind: str) -> dict[str, Any]:
@@ -90,8 +93,8 @@ def sign(result: Dataset, identity: Identity, device_uid: str, model: str = "") 
     """Put the patient's identity and the node's own on a finished object."""
     identity.stamp(result)
     now = datetime.now()
-    result.SeriesDate = result.ContentDate = f"{now:%Y%m%d}"
-    result.SeriesTime = result.ContentTime = f"{now:%H%M%S}"
+    result.InstanceCreationDate = result.SeriesDate = result.ContentDate = f"{now:%Y%m%d}"
+    result.InstanceCreationTime = result.SeriesTime = result.ContentTime = f"{now:%H%M%S}"
     result.DeviceUID = device_uid
     result.ContributingEquipmentSequence = [
         dataset(

@@ -1,6 +1,8 @@
 """The structured report (TID 1500): the same as the capture, in codes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import highdicom as hd
 from pydicom import Dataset
@@ -9,12 +11,12 @@ from pydicom.sr.coding import Code
 
 from dicom_node import NAME
 from dicom_node.analyze.analysis import Analysis
+from dicom_node.results.form import Form, lengths
 from dicom_node.results.instance import DISCLAIMER, PRIVATE_SCHEME, Reference, new_series, new_uid
 from dicom_node.screen.reasons import Status
-from inference.bundle import Concept, Result
+from inference.bundle import Concept, MeasureText, Result
 from inference.ensemble import Ensemble
 from inference.fusion import Score
-from inference.prediction import Prediction
 
 PROCEDURE = Code("36554-4", "LN", "XR Chest Single view")
 OUTCOMES = {
@@ -33,40 +35,35 @@ SCREENING_SCORE = Code("SCORE", PRIVATE_SCHEME, "Screening score")
 NO_UNITS = Code("1", "UCUM", "no units")
 
 
+class Group(NamedTuple):
+    """What a finding's measurement group says, apart from its numbers."""
+
+    name: str
+    evaluation: tuple[Code, Code]
+    comments: tuple[str, ...]
+    measurements: tuple[tuple[Code, Code], ...] = ()
+    """Each one's concept and unit."""
+
+
 def build_report(
     analysis: Analysis, source: Reference, model: Ensemble, device_uid: str, replaces: Sequence[Reference]
 ) -> Dataset:
-    parameters = [f"digest={model.bundle.digest[:16]}", f"runtime={model.runtime.name} {model.runtime.precision}"]
-    algorithm = hd.sr.AlgorithmIdentification(model.description.name, model.description.version, parameters)
-    image = hd.sr.SourceImageForMeasurementGroup(source.sop_class_uid, source.sop_instance_uid)
+    groups, numbers = [], []
+    if prediction := analysis.prediction:
+        for score in prediction.scores.values():
+            measures = {one: value for one, value in prediction.measures.items() if one.finding == score.finding.name}
+            groups.append(_finding(score, measures))
+            numbers += [round(score.probability, 4), *(round(value, 1) for value in measures.values())]
+    not_analyzed = [f"Not analyzed: {analysis.unscored}. This is not a negative result."] * bool(analysis.unscored)
+    outcome = (codes.DCM.SummaryOfAnalyses, OUTCOMES[analysis.status])
+    groups.append(Group("analysis", outcome, (*not_analyzed, *analysis.notes, DISCLAIMER)))
 
-    def group(name: str, comments: list[str | None], **content: object) -> hd.sr.MeasurementsAndQualitativeEvaluations:
-        made = hd.sr.MeasurementsAndQualitativeEvaluations(
-            hd.sr.TrackingIdentifier(new_uid(), name),
-            algorithm_id=algorithm,
-            source_images=[image],
-            **content,  # type: ignore[arg-type]
-        )
-        for comment in filter(None, comments):
-            made[0].ContentSequence.append(hd.sr.TextContentItem(codes.DCM.Comment, comment, "CONTAINS"))
-        return made
-
-    groups = [
-        group(name, [score.statement, score.finding.wording.caveat], **_finding(score, prediction))
-        for prediction in filter(None, [analysis.prediction])
-        for name, score in prediction.scores.items()
-    ]
-    not_analyzed = f"Not analyzed: {analysis.unscored}. This is not a negative result." if analysis.unscored else None
-    outcome = hd.sr.QualitativeEvaluation(codes.DCM.SummaryOfAnalyses, OUTCOMES[analysis.status])
-    groups.append(group("analysis", [not_analyzed, *analysis.notes, DISCLAIMER], qualitative_evaluations=[outcome]))
-
-    device = hd.sr.DeviceObserverIdentifyingAttributes(device_uid, NAME)
-    observer = hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device))
-    content = hd.sr.MeasurementReport(observer, PROCEDURE, groups)
-    report = hd.sr.Comprehensive3DSR([source.stand_in()], content[0], is_complete=True, **new_series("report"))
-    report.CodingSchemeIdentificationSequence = [
-        hd.coding_schemes.CodingSchemeIdentificationItem(PRIVATE_SCHEME, name=NAME, responsible_organization=NAME)
-    ]
+    runtime = f"runtime={model.runtime.name} {model.runtime.precision}"
+    algorithm = (model.description.name, model.description.version, (f"digest={model.bundle.digest[:16]}", runtime))
+    uids = [source.sop_instance_uid, *(new_uid() for _ in groups)]
+    report = _form(tuple(groups), algorithm, device_uid, source.sop_class_uid, lengths(uids)).filled(uids, numbers)
+    report.SeriesInstanceUID, report.SOPInstanceUID = new_uid(), new_uid()
+    report.CurrentRequestedProcedureEvidenceSequence = [source.hierarchy()]
     if replaces:
         report.PredecessorDocumentsSequence = [earlier.hierarchy() for earlier in replaces]
     return report
@@ -76,17 +73,47 @@ def _code(concept: Concept) -> Code:
     return Code(concept.value, concept.scheme, concept.meaning)
 
 
-def _finding(score: Score, prediction: Prediction) -> dict[str, object]:
+def _finding(score: Score, measures: Iterable[MeasureText]) -> Group:
     finding = score.finding
     number, answers = (SCREENING_SCORE, SCREENING) if finding.screening else (codes.DCM.Probability, PRESENCE)
-    measurements = [hd.sr.Measurement(number, round(score.probability, 4), NO_UNITS)]
-    for measure, value in prediction.measures.items():
-        if measure.finding == finding.name:
-            scale = Code(f"{{0:{measure.maximum}}}", "UCUM", f"range: 0:{measure.maximum}")
-            measurements.append(hd.sr.Measurement(_code(measure.code), round(value, 1), scale))
+    grades = [(_code(one.code), Code(f"{{0:{one.maximum}}}", "UCUM", f"range: 0:{one.maximum}")) for one in measures]
+    comments = tuple(filter(None, (score.statement, finding.wording.caveat)))
     # No "Finding" item: a viewer that shows only that would list the opacity for a negative image too.
-    return {
-        "measurements": measurements,
-        "qualitative_evaluations": [hd.sr.QualitativeEvaluation(_code(finding.code), answers[score.result])],
-        "finding_sites": [hd.sr.FindingSite(codes.SCT.Lung)],
-    }
+    return Group(finding.name, (_code(finding.code), answers[score.result]), comments, ((number, NO_UNITS), *grades))
+
+
+@lru_cache(maxsize=128)
+def _form(
+    groups: tuple[Group, ...],
+    algorithm: tuple[str, str, tuple[str, ...]],
+    device_uid: str,
+    source_class: str,
+    uid_lengths: tuple[int, ...],
+) -> Form:
+    """Building and encoding the tree takes a third of the networks' time, so it is done once for each shape."""
+    form = Form(uid_lengths)
+    source, *tracking = form.uids
+    contents = []
+    for group, tracking_uid in zip(groups, tracking, strict=True):
+        content = hd.sr.MeasurementsAndQualitativeEvaluations(
+            hd.sr.TrackingIdentifier(tracking_uid, group.name),
+            algorithm_id=hd.sr.AlgorithmIdentification(*algorithm),
+            source_images=[hd.sr.SourceImageForMeasurementGroup(source_class, source)],
+            finding_sites=[hd.sr.FindingSite(codes.SCT.Lung)] if group.measurements else None,
+            measurements=[hd.sr.Measurement(concept, form.number(), unit) for concept, unit in group.measurements]
+            or None,
+            qualitative_evaluations=[hd.sr.QualitativeEvaluation(*group.evaluation)],
+        )
+        for comment in group.comments:
+            content[0].ContentSequence.append(hd.sr.TextContentItem(codes.DCM.Comment, comment, "CONTAINS"))
+        contents.append(content)
+
+    device = hd.sr.DeviceObserverIdentifyingAttributes(device_uid, NAME)
+    observer = hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device))
+    root = hd.sr.MeasurementReport(observer, PROCEDURE, contents)[0]
+    evidence = Reference(new_uid(), new_uid(), source_class, source).stand_in()
+    report = hd.sr.Comprehensive3DSR([evidence], root, is_complete=True, **new_series("report"))
+    report.CodingSchemeIdentificationSequence = [
+        hd.coding_schemes.CodingSchemeIdentificationItem(PRIVATE_SCHEME, name=NAME, responsible_organization=NAME)
+    ]
+    return form.of(report)

@@ -106,7 +106,7 @@ def admit(
     ):
         skipped = Unscored(Reason.WITHDRAWN, "it was rejected before it arrived")
     if not skipped:
-        columns |= {"status": Status.QUEUED, "file": file, "held": SHADOW if shadow else None}
+        columns |= {"status": Status.QUEUED, "file": file, "synced": False, "held": SHADOW if shadow else None}
     elif (known := connection.execute(_LATEST, {"uid": uid}).first()) and known.reason_code == skipped.reason.code:
         note(connection, known.id, f"received again from {sender}")
         return known.id, skipped
@@ -115,6 +115,20 @@ def admit(
         tally(connection, identity, columns)
     job_id: int = connection.execute(_INSERT, columns).inserted_primary_key[0]  # type: ignore[index]
     return job_id, skipped
+
+
+def confirm(store: Store, job_id: int) -> None:
+    """Its file is on disk. Once this returns, so is the job."""
+    with store.writing() as connection:
+        connection.execute(_UPDATE, {"job": job_id, "synced": True})
+
+
+def drop_unconfirmed(store: Store, job_id: int | None = None) -> None:
+    """Such a job was never acknowledged, so its sender has it still; and after a power cut its file may be partial."""
+    unconfirmed = (jobs.c.status == Status.QUEUED, ~jobs.c.synced, *([jobs.c.id == job_id] if job_id else []))
+    with store.writing() as connection:
+        store.spool.remove(connection.scalars(select(jobs.c.file).where(*unconfirmed)).all())
+        connection.execute(delete(jobs).where(*unconfirmed))
 
 
 def claim(store: Store, seconds: float, shadow: bool) -> Task | None:

@@ -26,6 +26,7 @@ jobs = Table(
     Column("accession", Text, nullable=False, default="", index=True),
     Column("identity", JSON(none_as_null=True)),
     Column("file", Text, index=True),
+    Column("synced", Boolean, nullable=False, default=True, comment="false until its file is on disk"),
     Column("status", Text, nullable=False),
     Column("reason", Text),
     Column("reason_code", Text),

@@ -32,13 +32,23 @@ class Spool:
     def begin(self) -> "Draft":
         return Draft(self)
 
-    def save(self, dataset: "Dataset") -> str:
-        draft = self.begin()
+    def save(self, *datasets: "Dataset") -> list[str]:
+        """All of them, durably, or none."""
+        drafts: list[Draft] = []
         try:
-            dataset.save_as(draft.file, enforce_file_format=True)
-            return draft.keep()
+            for dataset in datasets:
+                drafts.append(self.begin())
+                dataset.save_as(drafts[-1].file, enforce_file_format=True)
+                drafts[-1].publish()
+            for draft in drafts:
+                draft.sync()
+        except BaseException:
+            self.remove(draft.name for draft in drafts)
+            raise
         finally:
-            draft.discard()
+            for draft in drafts:
+                draft.discard()
+        return [draft.name for draft in drafts]
 
     def remove(self, names: Iterable[str | None]) -> None:
         for name in filter(None, names):
@@ -56,22 +66,27 @@ class Spool:
 
 
 class Draft:
-    """A file being written. It joins the spool whole and synced, or not at all."""
+    """A file being written. It joins the spool whole, or not at all."""
 
     def __init__(self, spool: Spool) -> None:
-        self._spool, self._name = spool, f"{secrets.token_hex(16)}.dcm"
-        self.path = spool.folder / "partial" / self._name
+        self._spool, self.name = spool, f"{secrets.token_hex(16)}.dcm"
+        self.path = spool.folder / "partial" / self.name
         self.file: BinaryIO = open(self.path, "xb", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
 
-    def keep(self) -> str:
-        self.file.flush()
-        os.fsync(self.file.fileno())
+    def publish(self) -> str:
+        """Make it readable under its name. It is not durable until it is synced."""
         self.file.close()
-        _sync(self.path.rename(self._spool.path(self._name)).parent)
-        return self._name
+        self.path.rename(self._spool.path(self.name))
+        return self.name
+
+    def sync(self) -> None:
+        # A worker may have found it a duplicate, and deleted it, already.
+        with contextlib.suppress(FileNotFoundError), self._spool.path(self.name).open("r+b") as file:
+            os.fsync(file.fileno())
+        _sync(self._spool.path(self.name).parent)
 
     def discard(self) -> None:
-        """Does nothing to a draft that was kept."""
+        """Does nothing to a draft that was published."""
         with contextlib.suppress(OSError):  # closing writes, which fails on a full disk
             self.file.close()
         self.path.unlink(missing_ok=True)

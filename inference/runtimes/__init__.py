@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from inference.bundle import Bundle
-from inference.runtimes.compilation import compiled
+from inference.runtimes.compilation import INT8, compiled
 
 RuntimeName = Literal["auto", "openvino", "tensorflow"]
 
@@ -34,6 +34,8 @@ def candidates(bundle: Bundle, name: RuntimeName, many_callers: bool = False) ->
     else:
         from inference.runtimes.on_openvino import OpenVinoRuntime, precisions
 
+        if bundle.description.int8:
+            yield OpenVinoRuntime(compiled(bundle).with_name(INT8), "int8", many_callers)
         for precision in precisions():
             yield OpenVinoRuntime(compiled(bundle), precision, many_callers)
 

@@ -13,11 +13,13 @@ from inference.architectures import ModelError
 from inference.bundle import Bundle
 from inference.cache import cache_folder
 
-NETWORKS = Path(__file__).parents[1] / "networks"
+PACKAGE = Path(__file__).parents[1]
+DEFINITIONS = [*sorted(PACKAGE.glob("networks/*.py")), PACKAGE / "runtimes" / "quantization.py"]
+INT8 = "int8.xml"  # beside the network in float
 
 
 def _location(bundle: Bundle) -> Path:
-    definitions = b"".join(path.read_bytes() for path in sorted(NETWORKS.glob("*.py")))
+    definitions = b"".join(path.read_bytes() for path in DEFINITIONS)
     key = hashlib.sha256(definitions + f"{bundle.digest} {version('openvino')}".encode()).hexdigest()
     return cache_folder("compiled") / key[:32] / "network.xml"
 

@@ -10,13 +10,18 @@ import openvino
 
 from inference.bundle import Bundle
 from inference.networks.assembly import load_network
+from inference.runtimes.compilation import INT8
 from inference.runtimes.on_tensorflow import to_openvino
+from inference.runtimes.quantization import quantized
 
 
-def convert(bundle: Path, network: Path) -> None:
+def convert(bundle: Bundle, network: Path) -> None:
     with tempfile.TemporaryDirectory(dir=network.parents[1]) as scratch:
         whole = Path(scratch, "whole", network.name)
-        openvino.save_model(to_openvino(load_network(Bundle.open(bundle))), whole, compress_to_fp16=False)
+        converted = to_openvino(load_network(bundle))
+        openvino.save_model(converted, whole, compress_to_fp16=False)
+        if bundle.description.int8:
+            openvino.save_model(quantized(converted, bundle.description.preprocessing), whole.with_name(INT8), False)
         for path in whole.parent.iterdir():
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
@@ -25,4 +30,4 @@ def convert(bundle: Path, network: Path) -> None:
 
 
 if __name__ == "__main__":
-    convert(*map(Path, sys.argv[1:]))
+    convert(Bundle.open(Path(sys.argv[1])), Path(sys.argv[2]))

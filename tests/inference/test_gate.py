@@ -50,7 +50,7 @@ def test_turned_or_negative_chest_is_put_right(model, pose):
     upright, turned = (model.predict(Radiograph(pixels)) for pixels in (chest(), pose.apply(chest())))
     assert turned.pose == pose
     assert turned.scores["lung_opacity"].probability == pytest.approx(
-        upright.scores["lung_opacity"].probability, abs=0.005
+        upright.scores["lung_opacity"].probability, abs=0.02
     )
 
 

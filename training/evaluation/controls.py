@@ -8,7 +8,7 @@ from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 
 from inference.fusion import OPPOSED, Score
 from training.evaluation import statistics as stats
-from training.evaluation.metrics import Figures, labelled
+from training.evaluation.metrics import Figures, labelled, sets_of
 from training.evaluation.outcomes import Outcome
 
 BLACKED_OUT_IMAGES = 600
@@ -16,6 +16,12 @@ BLACKED_OUT_IMAGES = 600
 
 def sample(outcomes: Sequence[Outcome], count: int) -> list[Outcome]:
     return sorted((one for one in outcomes if one.scores), key=lambda one: one.case.order)[:count]
+
+
+def sample_each_set(outcomes: Sequence[Outcome], count: int) -> list[Outcome]:
+    """Frontal chests, as many from each manifest."""
+    sets = sets_of([one for one in outcomes if one.case.is_frontal and one.scores]).values()
+    return [one for some in sets for one in sample(some, count // len(sets))]
 
 
 def blacked_out(

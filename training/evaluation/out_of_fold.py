@@ -128,8 +128,7 @@ class Appraisal:
         return controls.blacked_out(chosen, scores, pooled if pooled.size else None, learned)
 
     def _stress(self) -> metrics.Figures:
-        sets = metrics.sets_of([one for one in self.outcomes if one.case.is_frontal and one.scores]).values()
-        chosen = [one for some in sets for one in controls.sample(some, self._recipe.stress // len(sets))]
+        chosen = controls.sample_each_set(self.outcomes, self._recipe.stress)
         return {name: controls.reversals(chosen, self._altered(chosen, name)[0]) for name in PERTURBATIONS if chosen}
 
     def _posed(self, gate: GateTraining) -> dict[str, metrics.Figures]:

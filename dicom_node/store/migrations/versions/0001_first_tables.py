@@ -42,6 +42,7 @@ def upgrade() -> None:
         sa.Column("accession", sa.Text(), nullable=False),
         sa.Column("identity", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("file", sa.Text(), nullable=True),
+        sa.Column("synced", sa.Boolean(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("reason_code", sa.Text(), nullable=True),
