@@ -41,7 +41,7 @@ class Plan:
         cases = read_manifests(manifests, recipe.sources)
         chosen = findings.choose(recipe, cases)
         for case in cases:  # a bad cell stops the run now, not an hour in
-            _ = case.boxes, case.number("fold"), [case.number(measure.name) for measure in recipe.measures]
+            _ = case.view, case.boxes, case.number("fold"), [case.number(measure.name) for measure in recipe.measures]
         pictures, groups = survey(cases)
         firsts = np.sort(np.unique(pictures, return_index=True)[1])
         if repeats := len(cases) - len(firsts):

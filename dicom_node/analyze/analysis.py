@@ -10,6 +10,7 @@ import numpy as np
 
 from dicom_node.results.identity import Identity
 from dicom_node.screen.header import Screening
+from dicom_node.screen.reading import read_header
 from dicom_node.screen.reasons import Reason, Status, Unscored
 from inference.ensemble import Ensemble
 from inference.gate import Refusal
@@ -52,6 +53,8 @@ class Analysis:
         if not self.prediction:
             return []
         notes = ["Age unknown; the model is for adults."] if self.screening.age is None else []
+        if self.identity and not self.is_answered:
+            notes.append("It lacks a study or instance UID, so no result can be filed with it.")
         if self.prediction.pose != UPRIGHT:
             notes.append(f"The image was {self.prediction.pose}, and was put right. Check its side marker.")
         return notes
@@ -97,8 +100,8 @@ def look_at(path: Path, model: Ensemble, gave_up: Unscored | None = None) -> Ana
     try:
         if not is_dicom(path):
             return Analysis(radiograph=read_picture(path))
-        header = read_dataset(path, pixels=False)
-        analysis = Analysis(Identity.of(header), Screening.of(header))
+        _, identity, screening = read_header(path)
+        analysis = Analysis(identity, screening)
         if unscored := analysis.screening.excluded or gave_up or _outside_population(analysis.screening, model):
             return replace(analysis, unscored=unscored)
         return replace(analysis, radiograph=render(read_dataset(path)))

@@ -14,16 +14,15 @@ from dicom_node import metrics
 from dicom_node.config.settings import MIB, Settings
 from dicom_node.logs import describe
 from dicom_node.network.transport import Wire
-from dicom_node.results.identity import Identity
 from dicom_node.results.rejection import read_rejection
-from dicom_node.screen.header import Screening, is_our_own
+from dicom_node.screen.header import is_our_own
+from dicom_node.screen.reading import read_header
 from dicom_node.screen.reasons import Reason, Unscored
 from dicom_node.store import jobs, withdrawal
 from dicom_node.store.database import Store
 from dicom_node.store.disk import Room, room
 from dicom_node.store.spool import Draft
 from inference.radiograph import Unreadable
-from inference.reading.dicom_file import read_dataset
 
 log = logging.getLogger(__name__)
 SUCCESS = 0x0000
@@ -116,14 +115,13 @@ class Intake:
     def _admit(self, draft: Draft, uid: str, sender: str) -> None:
         identity = skipped = rejection = None
         try:
-            header = read_dataset(draft.path, pixels=False)
-            identity = Identity.of(header)
+            header, identity, screening = read_header(draft.path)
             if is_our_own(header):
                 metrics.objects.labels("dropped", "our_own").inc()
                 return None
             uid = identity.sop_instance_uid or uid
             rejection = read_rejection(header)
-            skipped = Unscored(Reason.REJECTION_NOTE) if rejection else Screening.of(header).excluded
+            skipped = Unscored(Reason.REJECTION_NOTE) if rejection else screening.excluded
         except Unreadable:
             pass  # a worker looks again, and records the cause
 

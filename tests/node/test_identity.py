@@ -1,13 +1,17 @@
 """Results are filed with the source's patient, and are valid even when the source is not."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pydicom import dcmread, uid
 
+from dicom_node.analyze.analysis import analyze
 from dicom_node.config.settings import Destination
 from dicom_node.deliver.encoding import prepared
 from dicom_node.results.identity import Identity
 from dicom_node.results.instance import dataset
-from tests.support.images import as_read, radiograph
+from dicom_node.results.pair import build_pair
+from tests.support.images import as_bytes, as_read, chest, radiograph
 from tests.support.peers import RawSender
 from tests.support.tools import validator_errors
 
@@ -86,6 +90,29 @@ def test_missing_and_malformed_attributes_give_valid_results_in_the_same_study(r
         "WARD",
         "1.2.3.4",
     )
+
+
+@settings(max_examples=150)
+@given(st.integers(250, 640), st.binary(min_size=1, max_size=3))
+def test_damaged_header_gives_results_or_a_reason_never_an_error(model, tmp_path, place, junk):
+    whole = as_bytes(
+        radiograph(
+            chest(64),
+            SpecificCharacterSet="\\ISO 2022 IR 87",
+            PatientName=JAPANESE,
+            SOPInstanceUID="1.2",
+            StudyInstanceUID="1.3",
+            SeriesInstanceUID="1.4",
+            PatientID="7",
+            AccessionNumber="8",
+        )
+    )
+    (path := tmp_path / "image.dcm").write_bytes(whole[:place] + junk + whole[place + len(junk) :])
+    analysis = analyze(path, model)
+    assert analysis.unscored and analysis.fingerprint()
+    assert not analysis.identity or isinstance(analysis.identity.patient_name, str)
+    for result in build_pair(analysis, model, "1.2.3", {}).values() if analysis.is_answered else ():
+        assert as_read(result).StudyInstanceUID == analysis.identity.study_uid
 
 
 def test_over_long_id_is_kept_whole_and_is_the_only_fault(route):

@@ -75,6 +75,15 @@ def test_bad_manifest_names_the_line_and_the_cause(saved, message):
         read(saved)
 
 
+def test_view_that_is_not_understood_is_an_error_and_not_a_lateral():
+    assert [one.view for one in cases_of(*({"view": view} for view in ("p.a.", "AP Supine", "", "LL")))] == [
+        *["frontal"] * 3,
+        "lateral",
+    ]
+    with pytest.raises(DataError, match="view is 'erect'"):
+        _ = cases_of({"view": "erect"})[0].is_frontal
+
+
 def test_missing_and_unreadable_files_are_listed_together():
     save(radiograph(), Path("good.dcm"))
     Path("bad.png").write_text("text")

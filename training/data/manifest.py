@@ -1,11 +1,17 @@
 """Manifests: tables that list images and their labels."""
 
+import re
 import zlib
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from inference.table import Row, read_table
 
+VIEWS = {
+    "frontal": "pa ap frontal posteroanterior anteroposterior unknown",
+    "lateral": "lateral lat l ll rl",
+    "other": "other",
+}
 Box = tuple[float, ...]
 
 
@@ -36,10 +42,16 @@ class Case(Row):
         return self.text("patient").lower()
 
     @property
+    def view(self) -> str:
+        """`frontal`, `lateral` or `other`. A case is frontal unless it says otherwise."""
+        words = re.findall(r"\w+", self.text("view").lower().replace(".", "").replace("-", "")) or ["frontal"]
+        if view := next((view for view, names in VIEWS.items() if words[0] in names.split()), None):
+            return view
+        raise self.error("view", "PA, AP, frontal, lateral, other, or nothing")
+
+    @property
     def is_frontal(self) -> bool:
-        """A case is, unless its view says otherwise."""
-        view = self.text("view").lower().replace(".", "")
-        return not view or view.split()[0] in ("pa", "ap", "frontal")
+        return self.view == "frontal"
 
     @property
     def boxes(self) -> list[Box]:

@@ -35,7 +35,11 @@ def evaluate(
     bundle, cases = Bundle.open(model), read_manifests(manifests)
     description = bundle.description
     names = [one.name for one in description.findings]
-    if not (known := [name for name in names if [case for case in cases if case.label(name) is not None]]):
+    if not (
+        known := [
+            name for name in names if [case for case in cases if case.is_frontal and case.label(name) is not None]
+        ]
+    ):
         raise DataError(f"No image has a label for {' or '.join(names)}. Add a column of that name, with 1s and 0s.")
     if recalibrated and recalibrated.exists() and any(recalibrated.iterdir()):
         raise DataError(f"{recalibrated} is not empty. Name a new folder for the recalibrated bundle.")

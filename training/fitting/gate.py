@@ -25,8 +25,7 @@ FEWEST = 20
 
 
 def true_view(case: Case) -> int:
-    view = case.text("view").lower()
-    return 0 if case.is_frontal else LATERAL if view in ("lateral", "lat", "l", "ll", "rl") else OTHER
+    return {"frontal": 0, "lateral": LATERAL, "other": OTHER}[case.view]
 
 
 @dataclass

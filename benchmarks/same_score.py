@@ -1,0 +1,32 @@
+"""How far the probability moves when one picture is stored in another form.
+
+uv run python -m benchmarks.same_score FOLDER_OF_PICTURES
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from inference.bundle import Bundle
+from inference.ensemble import Ensemble
+from inference.reading import read_radiograph
+from inference.threads import in_threads
+from tests.support.forms import DICOM_FORMS, write
+
+PICTURES = 50
+
+if __name__ == "__main__":
+    model, paths = Ensemble.load(Bundle.open(), many_callers=True), sorted(Path(sys.argv[1]).iterdir())
+
+    def probabilities(path: Path) -> list[float]:
+        with tempfile.TemporaryDirectory() as scratch:
+            stored = (write(form, read_radiograph(path).pixels, Path(scratch)) for form in DICOM_FORMS)
+            return [
+                model.predict_ungated(read_radiograph(one).pixels).scores["lung_opacity"].probability for one in stored
+            ]
+
+    table = np.array(list(in_threads(probabilities, paths[:: len(paths) // PICTURES][:PICTURES])))
+    for form, moves in list(zip(DICOM_FORMS, np.abs(table - table[:, :1]).T, strict=True))[1:]:
+        print(f"{form:22} mean {moves.mean():.4f}, largest {moves.max():.4f}")
