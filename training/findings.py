@@ -26,7 +26,7 @@ KNOWN = {
     ),
     "covid19": FindingText(
         name="covid19",
-        title="COVID-19 pneumonia screen",
+        title="Appearance compatible with COVID-19",
         code=Concept(
             value="COVID19-SCREEN", scheme=PRIVATE_SCHEME, meaning="Appearance compatible with COVID-19 pneumonia"
         ),

@@ -9,7 +9,7 @@ import pytest
 from pydicom import uid
 from pynetdicom import AE, build_context
 
-from tests.support.images import LOSSLESS, changed, encoded, radiograph, save
+from tests.support.images import LOSSLESS, changed, chest, encoded, radiograph, save
 from tests.support.peers import RawSender, send
 from tests.support.tools import LOOPBACK, run, wait_for
 
@@ -53,10 +53,10 @@ def test_image_offered_in_one_syntax_alone_gets_the_uncompressed_score(route, sy
 )
 def test_lossy_image_from_dcmtk_scores_like_its_original(route, tmp_path, tool, flag, offer):
     node, _ = route
-    image = radiograph()
+    image = radiograph(chest(1200))
     assert run(tool, flag, "+un", save(image, tmp_path / "a.dcm"), "b.dcm").returncode == 0
     assert run("storescu", offer, "-aet", "PACS", LOOPBACK, node.port, "b.dcm").returncode == 0
-    expected = node.take(radiograph())["findings"]["lung_opacity"]["probability"]
+    expected = node.take(radiograph(chest(1200)))["findings"]["lung_opacity"]["probability"]
     assert node.jobs(image)[0]["findings"]["lung_opacity"]["probability"] == pytest.approx(expected, abs=0.03)
 
 

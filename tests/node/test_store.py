@@ -66,9 +66,9 @@ def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
             """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000)
             INSERT INTO jobs
             (id, received_at, sender, sop_instance_uid, study_uid, patient_id, accession, study_date,
-            status, crashes, due_at)
+            status, crashes, due_at, synced)
             SELECT i, 4e9, 'A', i, i, i, 'A' || i, '',
-            iif(i > 25000, 'queued', 'analyzed'), 0, 0 FROM n;
+            iif(i > 25000, 'queued', 'analyzed'), 0, 0, 1 FROM n;
             INSERT INTO results
             SELECT id, id, 'report', NULL, id, id, id, id, 'current', NULL FROM jobs WHERE id <= 25000;
             INSERT INTO deliveries SELECT id, id, iif(id > 20000, 'DOWN', 'PACS'),
