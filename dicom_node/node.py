@@ -25,6 +25,7 @@ from dicom_node.store.database import Store
 from dicom_node.store.disk import Room, room
 from dicom_node.store.housekeeper import Housekeeper
 from inference.bundle import Bundle
+from inference.runtimes import make_ready
 
 log = logging.getLogger(__name__)
 Bound = TypeVar("Bound")
@@ -50,8 +51,11 @@ class Node:
         metrics.registry.register(backlog := metrics.Backlog(store, settings.queues))
         stack.callback(metrics.registry.unregister, backlog)
 
+        # Here and not in a worker, so that Ctrl-C stops it.
+        chosen = settings.model_copy(update={"runtime": make_ready(self.bundle, settings.runtime)})
+
         def add_worker() -> Supervisor:
-            self._supervisors.append(Supervisor(store, settings, self.bundle, lambda: _wake(couriers)))
+            self._supervisors.append(Supervisor(store, chosen, self.bundle, lambda: _wake(couriers)))
             stack.callback(self._supervisors[-1].kill_worker)
             return self._supervisors[-1]
 

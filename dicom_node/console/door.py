@@ -22,7 +22,7 @@ LARGEST_FORM = 64 * 1024
 
 
 def refusal(request: Request, status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    if request.method != "GET" or request.url.path.startswith("/api/"):
+    if request.method != "GET" or request.scope["path"].startswith("/api/"):
         return JSONResponse({"detail": message}, status, headers)
     return page(request, "sign_in" if status == 401 else "error", status, message=message)
 

@@ -27,7 +27,7 @@ class Courier(Service):
     def __init__(self, store: Store, settings: Settings, name: str) -> None:
         super().__init__(f"delivery to {name}")
         self._store, self._settings, self._queue = store, settings, name
-        self._failures, self._outage = 0, "unknown"
+        self._failures, self._outage, self._trouble = 0, "unknown", ""
 
     def connect(self) -> None:
         raise NotImplementedError
@@ -51,28 +51,29 @@ class Courier(Service):
             return True
         self._failures = 0
         if delivery := deliveries.claim(self._store, self._queue, settings.limits.idle_seconds, settings.shadow):
+            self._trouble = ""
             try:
                 with metrics.stage_seconds.labels("deliver").time():
                     self.deliver(delivery)
             except Exception as error:
                 self._postpone(delivery, describe(error))
+            self._set_outage(self._trouble)
         return True
 
     def _set_outage(self, error: str) -> None:
-        """A destination is down from its first failure until it next takes something."""
+        """A destination is down from its first failure until it next gives a final answer."""
         if error != self._outage:
             deliveries.record_outage(self._store, self._queue, error or None)
             self._outage = error
 
     def _delivered(self, delivery: Delivery) -> None:
         deliveries.delivered(self._store, delivery)
-        self._set_outage("")
         log.info("%s delivered to %s", _named(delivery), self._queue)
 
     def _postpone(self, delivery: Delivery, error: str) -> None:
         pause = back_off(delivery.attempts, self._settings.limits.retry_seconds)
         deliveries.postpone(self._store, delivery, error, pause)
-        self._set_outage(error)
+        self._trouble = error
         log.warning("%s not delivered: %s Next try in %g s.", _named(delivery), error, pause)
         # A busy destination is not offered its whole backlog at once. One bad object holds the rest up no longer.
         self.stopping.wait(min(pause, 1))

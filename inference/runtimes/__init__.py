@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from inference.bundle import Bundle
+from inference.bundle import GATE, Bundle
 from inference.runtimes.compilation import INT8, compiled
 
 RuntimeName = Literal["auto", "openvino", "tensorflow"]
@@ -38,6 +38,15 @@ def candidates(bundle: Bundle, name: RuntimeName, many_callers: bool = False) ->
             yield OpenVinoRuntime(compiled(bundle).with_name(INT8), "int8", many_callers)
         for precision in precisions():
             yield OpenVinoRuntime(compiled(bundle), precision, many_callers)
+
+
+def make_ready(bundle: Bundle, name: RuntimeName) -> RuntimeName:
+    """Choose the runtime, and do the fetching and compiling that its first use would."""
+    if (name := choose(name)) == "openvino":
+        compiled(bundle)
+        if not bundle.description.gate:
+            make_ready(Bundle.open(bundle.folder / GATE), name)
+    return name
 
 
 def choose(name: RuntimeName) -> RuntimeName:

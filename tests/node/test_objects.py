@@ -60,6 +60,8 @@ def test_other_objects_are_acknowledged_skipped_with_a_reason_and_not_kept(route
         ({"BodyPartExamined": "ABDOMEN", "StudyDescription": "XR CHEST"}, None, False),
         ({"BodyPartExamined": "ABDOMEN", "SeriesDescription": "Chest PA"}, None, True),
         ({"BodyPartExamined": "ABDOMEN"}, "body_part", False),
+        ({"AcquisitionDeviceProcessingDescription": "Chest, grid suppression"}, None, True),
+        ({"SeriesDescription": "Chest rib suppression"}, "derived", False),
         ({"BodyPartExamined": "XYZ"}, None, False),
         (UNTAGGED | {"SeriesDescription": "Thorax p.a. im Stehen"}, None, True),
         (UNTAGGED | {"SeriesDescription": "CHEST LAT"}, "view", False),
