@@ -11,7 +11,7 @@ from typing import Any
 
 from dicom_node import UserError, metrics
 from dicom_node.analyze import worker
-from dicom_node.analyze.task import Answer, Errand, Outcome, Setback, Task
+from dicom_node.analyze.task import MAX_CRASHES, Answer, Errand, Outcome, Setback, Task
 from dicom_node.config.settings import Settings
 from dicom_node.deliver.routing import route
 from dicom_node.screen.reasons import Reason, Unscored
@@ -96,7 +96,7 @@ class Supervisor(Service):
         return process, ours
 
     def _perform(self, task: Task) -> Outcome | Setback:
-        if task.crashes > worker.MAX_CRASHES:  # even its header stops a worker
+        if task.crashes > MAX_CRASHES:  # even its header stops a worker
             return Outcome(jobs.unscored_columns(Unscored(Reason.CRASHED, task.last_crash or "")))
         outcome: Outcome | Setback = self._exchange(task)
         return outcome

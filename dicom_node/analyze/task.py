@@ -7,6 +7,8 @@ from typing import Any, Literal
 from dicom_node.results.identity import Identity
 from dicom_node.results.instance import Reference
 
+MAX_CRASHES = 2
+
 
 @dataclass(frozen=True)
 class Task:

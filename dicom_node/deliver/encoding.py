@@ -40,8 +40,8 @@ def prepared(result: Dataset, kind: str, identity: Identity, destination: Destin
     for keyword, setting in [("SeriesNumber", "series_number"), ("SeriesDescription", "series_description")]:
         if value := getattr(destination, f"{kind}_{setting}", None):
             setattr(result, keyword, value)
-    identity.stamp(result)  # on a change of syntax pydicom would decode the text, and encode it its own way
     if syntax == uid.ImplicitVRLittleEndian:
+        identity.stamp(result)  # or pydicom would decode the text, and encode it its own way
         return _as_implicit(result)
     if syntax == uid.RLELossless:
         result.compress(syntax, generate_instance_uid=False)

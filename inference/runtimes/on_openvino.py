@@ -20,7 +20,7 @@ class OpenVinoRuntime:
     def __init__(self, network: "Path | openvino.Model", precision: str = "f32", many_callers: bool = False) -> None:
         """All cores work on one picture, or with `many_callers` each core on another thread's."""
         self.precision, floats = precision, "f32" if precision == "int8" else precision
-        settings: dict[str, object] = {"INFERENCE_PRECISION_HINT": floats, "ENABLE_CPU_PINNING": False}
+        settings: dict[str, object] = {"INFERENCE_PRECISION_HINT": floats, "ENABLE_CPU_PINNING": not many_callers}
         settings |= {"NUM_STREAMS": os.cpu_count()} if many_callers else {"PERFORMANCE_HINT": "LATENCY"}
         self._network = openvino.Core().compile_model(network, "CPU", settings)
         self._own = threading.local()

@@ -1,0 +1,40 @@
+"""The first report and capture of each shape are slow to make, so a worker makes them while it has nothing to do."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dicom_node.analyze.analysis import Analysis
+from dicom_node.results.form import lengths
+from dicom_node.results.pair import build_pair
+from inference.ensemble import Ensemble
+from inference.prediction import Prediction
+
+
+class Rehearsal:
+    def __init__(self, model: Ensemble, device_uid: str) -> None:
+        self._model, self._device_uid = model, device_uid
+        self._seen: set[object] = set()
+        self._pending: Iterator[object] = iter(())
+
+    def after(self, analysis: Analysis) -> None:
+        """Plan the other results that an image from the same scanner could get."""
+        if analysis.prediction and analysis.identity and analysis.is_answered and len(self._seen) < 16:
+            kind = (analysis.identity.sop_class_uid, lengths([analysis.identity.sop_instance_uid]), *analysis.notes)
+            if kind not in self._seen:
+                self._seen.add(kind)
+                self._pending = self._others(analysis, analysis.prediction)
+
+    def step(self) -> bool:
+        """Says whether there was anything to do."""
+        return next(self._pending, None) is not None
+
+    def _others(self, analysis: Analysis, real: Prediction) -> Iterator[object]:
+        shapes = set()
+        for logit in np.arange(-6, 6, 0.25):
+            outputs = real.outputs | {"logits": np.full_like(real.outputs["logits"], logit)}
+            other = Prediction.from_outputs(self._model.description, outputs, real.region, real.pose)
+            if (shape := tuple(score.statement for score in other.scores.values())) not in shapes:
+                shapes.add(shape)
+                yield build_pair(replace(analysis, prediction=other), self._model, self._device_uid, {})
