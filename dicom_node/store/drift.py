@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from itertools import accumulate
@@ -32,10 +33,12 @@ def week_of(seconds: float) -> int:
     return int((seconds / 86400 - 4) // 7)
 
 
+def most_positive(results: Collection[str]) -> str | None:
+    return next((result for result in ("positive", "indeterminate", "negative") if result in results), None)
+
+
 def overall(summary: dict[str, Any]) -> str | None:
-    """The most positive of the findings' results."""
-    found = {finding["result"] for finding in (summary.get("findings") or {}).values()}
-    return next((result for result in ("positive", "indeterminate", "negative") if result in found), None)
+    return most_positive({finding["result"] for finding in (summary.get("findings") or {}).values()})
 
 
 def tally(

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, Row, and_, delete, exists, insert, select, up
 
 from dicom_node import UserError
 from dicom_node.store.database import NOW, Store, note
+from dicom_node.store.drift import most_positive
 from dicom_node.store.schema import audit, jobs, node, readings, reviews
 from inference import table
 from inference.intervals import wilson
@@ -123,9 +124,7 @@ def performance(connection: Connection, model: str) -> dict[str, dict[str, Any]]
     result = {}
     for name in sorted({finding for finding, _ in studies}):
         called = [
-            (present, next(one for one in ("positive", "indeterminate", "negative") if one in results))
-            for (finding, _), (present, results) in studies.items()
-            if finding == name
+            (present, most_positive(results)) for (finding, _), (present, results) in studies.items() if finding == name
         ]
         sick = sum(present for present, _ in called)
         result[name] = {
