@@ -50,6 +50,18 @@ def test_commit_is_synced_and_a_failed_transaction_leaves_nothing(store):
     assert jobs.claim(store, 60, shadow=False) is None
 
 
+def test_job_that_was_never_acknowledged_is_dropped_with_its_file_and_a_confirmed_one_stays(store):
+    for uid, name in [("1.2", "a.dcm"), ("1.3", "b.dcm")]:
+        store.spool.path(name).touch()
+        with store.writing() as connection:
+            job_id, _ = jobs.admit(connection, uid, "PACS", None, name)
+    jobs.confirm(store, job_id)
+    jobs.drop_unconfirmed(store)
+    assert [entry.name for entry in store.spool.files()] == ["b.dcm"]
+    assert jobs.claim(store, 60, shadow=False).job_id == job_id
+    assert jobs.claim(store, 60, shadow=False) is None
+
+
 def test_outcome_under_a_lease_that_ran_out_and_was_taken_is_not_committed(store):
     with store.writing() as connection:
         jobs.admit(connection, "1.2", "PACS", None, "a.dcm")
