@@ -13,8 +13,10 @@ from inference.architectures import ModelError
 def describe(error: BaseException) -> str:
     """An error without its text, which can quote a header, unless it is of a kind that cannot."""
     cause = getattr(error, "orig", None) or error  # the database driver's error, without SQLAlchemy's statement
-    if isinstance(cause, OSError | UserError | ModelError) or type(cause).__name__ == "OperationalError":
+    if isinstance(cause, OSError | UserError | ModelError):
         return str(cause)
+    if any(kind.__name__ == "OperationalError" for kind in type(cause).__mro__):
+        return str(cause).partition("\n")[0]  # the lines after it can quote a row
     frames = traceback.extract_tb(error.__traceback__)[-3:]
     trail = " < ".join(f"{frame.name}:{frame.lineno}" for frame in reversed(frames))
     return f"{type(error).__name__} in {trail}"

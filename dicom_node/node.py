@@ -5,25 +5,29 @@ import logging
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from functools import partial
 from typing import TypeVar
-
-from filelock import FileLock, Timeout
 
 from dicom_node import UserError, metrics
 from dicom_node.analyze.supervisor import Supervisor
 from dicom_node.analyze.task import Answer, Errand
 from dicom_node.config.settings import Settings
+from dicom_node.deliver import commitment
 from dicom_node.deliver.dicom_courier import DicomCourier
 from dicom_node.deliver.messenger import Messenger
+from dicom_node.models.comparer import Comparer
+from dicom_node.models.shelf import Shelf, serving
 from dicom_node.network import tls
 from dicom_node.receive.intake import Intake
 from dicom_node.receive.listener import Listener
 from dicom_node.service import Service
-from dicom_node.store import history, jobs
+from dicom_node.store import history, jobs, leases
 from dicom_node.store.database import Store
+from dicom_node.store.dialects import Postgres
 from dicom_node.store.disk import Room, room
 from dicom_node.store.housekeeper import Housekeeper
+from inference.architectures import ModelError
 from inference.bundle import Bundle
 from inference.runtimes import make_ready
 
@@ -35,18 +39,20 @@ GRACE_SECONDS = 5
 class Node:
     def __init__(self, settings: Settings, stack: ExitStack) -> None:
         self.settings = settings
-        self.bundle = Bundle.open(settings.model)
+        self.bundle = serving(settings)
+        self.candidate: Bundle | None = None
         if any(pacs.tls for pacs in settings.pacs) or any(receiver.tls for receiver in settings.hl7):
             tls.context(settings.tls, listening=False)
         self.store = store = stack.enter_context(_own_store(settings))
         self._supervisors: list[Supervisor] = []
         self.runtime: str | None = None
-        couriers: list[Service] = [DicomCourier(store, settings, name) for name in settings.destinations]
+        couriers: list[Service] = [DicomCourier(store, settings, name) for name in settings.recipients]
         couriers += [Messenger(store, settings, name) for name in settings.notifiers]
         self._couriers = couriers
         housekeeper = Housekeeper(store, settings)
-        intake = Intake(store, settings, lambda: _wake(self._supervisors), lambda: _wake(couriers))
-        self.listener = _bound("port", settings.port, lambda: Listener(settings, intake))
+        self.intake = Intake(store, settings, lambda: _wake(self._supervisors), lambda: _wake(couriers))
+        take_report = partial(commitment.take_report, store)
+        self.listener = _bound("port", settings.port, lambda: Listener(settings, self.intake, take_report))
         stack.callback(self.listener.finish)
         metrics.registry.register(backlog := metrics.Backlog(store, settings.queues))
         stack.callback(metrics.registry.unregister, backlog)
@@ -56,21 +62,26 @@ class Node:
 
         def add_worker() -> Supervisor:
             self._supervisors.append(Supervisor(store, chosen, self.bundle, lambda: _wake(couriers)))
-            stack.callback(self._supervisors[-1].kill_worker)
+            stack.callback(self._supervisors[-1].worker.kill)
             return self._supervisors[-1]
 
         first = add_worker()
-        from dicom_node.console.server import serving  # imported while the worker loads the model
+        from dicom_node.console import server  # imported while the worker loads the model
 
-        _bound("console-port", settings.console_port, lambda: stack.enter_context(serving(self)))
-        first.wait_until_ready()
+        _bound("console-port", settings.console_port, lambda: stack.enter_context(server.serving(self)))
+        first.worker.wait_until_ready()
         for _ in range(settings.workers - 1):
-            add_worker().wait_until_ready()
-        self.runtime = self._supervisors[0].runtime
+            add_worker().worker.wait_until_ready()
+        self.runtime = self._supervisors[0].worker.runtime
         self._warn_of_stranded_results()
         gc.freeze()
 
         services = [self.listener, *self._supervisors, *couriers, housekeeper]
+        self.candidate = self._shelve()
+        if self.candidate and settings.shadow_candidate:
+            services.append(stack.enter_context(closing(Comparer(store, chosen, self.candidate))))
+        if isinstance(store.dialect, Postgres):  # first, so that no lease of this node's is taken for a dead one's
+            services.insert(0, stack.enter_context(closing(leases.Presence(store, store.dialect, self.wake))))
         stack.callback(_stop, services)
         for service in services:
             service.start()
@@ -84,9 +95,33 @@ class Node:
         _wake([*self._supervisors, *self._couriers])
 
     def unready(self) -> str | None:
-        if not (self.listener.is_alive() and any(supervisor.runtime for supervisor in self._supervisors)):
+        if not (self.listener.is_alive() and any(supervisor.worker.runtime for supervisor in self._supervisors)):
             return "the model is loading"
+        if not self.store.answers():
+            return "the database does not answer"
         return "the disk is nearly full" if room(self.store.spool, self.settings.limits) is Room.NONE else None
+
+    def settle(self) -> None:
+        """Wait until nothing is left to analyze, nor to deliver to a destination that is up."""
+        while True:
+            with self.store.reading() as connection:
+                if not history.is_busy(connection, [] if self.settings.shadow else self.settings.queues):
+                    return
+            time.sleep(0.02)
+
+    def _shelve(self) -> Bundle | None:
+        """Pin the first model that served, offer an upgrade's as a candidate, and give the newest candidate."""
+        shelf = Shelf(self.settings.data_dir)
+        try:
+            if not self.settings.model:
+                shelf.add(Bundle.open())
+            if shelf.pins().candidates:
+                return shelf.candidate()
+        except (OSError, UserError, ModelError) as error:  # none of this is needed to serve
+            log.error("the models in %s: %s", shelf.folder, error)
+        if self.settings.shadow_candidate:
+            log.warning("shadow_candidate is on, but there is no candidate. `dicom-node model import` adds one.")
+        return None
 
     def _warn_of_stranded_results(self) -> None:
         with self.store.reading() as connection:
@@ -107,26 +142,14 @@ def running(settings: Settings) -> Iterator[Node]:
 
 @contextmanager
 def _own_store(settings: Settings) -> Iterator[Store]:
-    folder = settings.data_dir
-    lock = FileLock(folder / "node.lock", timeout=0, mode=0o600)
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise UserError(f"Another node is using {folder}. Stop it, or give this one its own --data-dir.") from None
-    except OSError as error:
-        raise UserError(
-            f"The data folder {folder} cannot be used: {error.strerror}. Choose another --data-dir."
-        ) from None
-    try:
-        store = Store(folder, create=True)
-        store.spool.prepare()
-        jobs.drop_unconfirmed(store)
-        jobs.release_all(store)
+    with (
+        nullcontext() if settings.database else leases.alone_in(settings.data_dir),
+        closing(Store.of(settings, create=True)) as store,
+    ):
+        if not store.is_shared:
+            jobs.drop_unconfirmed(store)
+            leases.release_all(store)
         yield store
-        store.close()
-    finally:
-        lock.release()
 
 
 def _bound(flag: str, port: int, bind: Callable[[], Bound]) -> Bound:

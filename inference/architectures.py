@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from inference.cache import cache_folder
+
 
 class ModelError(Exception):
     """The model cannot be loaded or cannot be trusted. The message says what to do."""
@@ -17,21 +19,31 @@ class Published:
     revision: str
     sha256: str
 
+    @property
+    def imported(self) -> Path:
+        """Where they lie on a machine that got them in a file."""
+        return cache_folder("trunks") / f"{self.sha256}.safetensors"
+
+    def is_in(self, path: Path) -> bool:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
+
     def fetch(self) -> Path:
-        """From the Hugging Face cache if they are there, and checked either way."""
+        """From this machine if they are there, and checked either way."""
+        if not self.is_in(path := self.imported if self.imported.exists() else self._download()):
+            raise ModelError(f"{path.resolve()} is not what {self.repository} published. Delete it and try again.")
+        return path
+
+    def _download(self) -> Path:
         from huggingface_hub import hf_hub_download
 
         try:
-            path = Path(hf_hub_download(self.repository, "model.safetensors", revision=self.revision))
+            return Path(hf_hub_download(self.repository, "model.safetensors", revision=self.revision))
         except Exception as error:
             raise ModelError(
                 f"The weights at huggingface.co/{self.repository} could not be fetched: {error}\n"
-                "The first start needs that host, or a copy of a Hugging Face cache named by HF_HOME."
+                "Without that host, run `dicom-node model export FILE` elsewhere, and `model import FILE` here."
             ) from error
-        with path.open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != self.sha256:
-                raise ModelError(f"{path.resolve()} is not what {self.repository} published. Delete it and try again.")
-        return path
 
 
 @dataclass(frozen=True)

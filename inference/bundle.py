@@ -12,6 +12,8 @@ from inference.architectures import ARCHITECTURES, ModelError, Published
 
 DEFAULT = Path(__file__).parent / "default_model"
 DESCRIPTION, WEIGHTS, CARD, GATE = "model.json", "weights.safetensors", "card.md", "gate"
+FILES = (DESCRIPTION, WEIGHTS, CARD, f"{GATE}/{DESCRIPTION}", f"{GATE}/{WEIGHTS}")
+PRIVATE_SCHEME = "99DICOMNODE"
 
 # Results are written in the source image's character set, and all of those have ASCII in common.
 Label = Annotated[str, StringConstraints(pattern=r"^[ -\[\]-~]{1,64}$")]
@@ -203,6 +205,10 @@ class Bundle:
             advice = " It may need a newer dicom-node." if where == "format" else ""
             raise ModelError(f"{folder / DESCRIPTION}: {where}: {fault['msg']}.{advice}") from error
         return cls(folder, description, digest.hexdigest())
+
+    @property
+    def short_digest(self) -> str:
+        return self.digest[:16]
 
     @property
     def title(self) -> str:

@@ -40,15 +40,28 @@ class Ensemble:
             "Its files may be damaged; install it again."
         )
 
+    @property
+    def runs_on(self) -> str:
+        return f"{self.runtime.name} {self.runtime.precision}"
+
+    @property
+    def parameters(self) -> tuple[str, str]:
+        """What, with the bundle's name and version, a score depends on."""
+        return f"digest={self.bundle.short_digest}", f"runtime={self.runs_on}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.bundle.title} ({self.bundle.short_digest}, {self.runs_on})"
+
     def phantom_outputs(self) -> dict[str, list[float]]:
         outputs, _ = self._look(phantom())
         return {name: outputs[name].ravel().tolist() for name in SELF_TEST_TOLERANCES if name in outputs}
 
     def self_test(self) -> str:
         """What is wrong, or nothing."""
-        faults = []
-        for name, actual in self.phantom_outputs().items():
-            expected = self.description.self_test.get(name, [])
+        faults, outputs = [], self.phantom_outputs()
+        for name in SELF_TEST_TOLERANCES:
+            actual, expected = outputs.get(name, []), self.description.self_test.get(name, [])
             if len(actual) != len(expected) or not np.allclose(actual, expected, 0, SELF_TEST_TOLERANCES[name]):
                 faults.append(f"{name} came out as {np.round(actual, 2)}, not {np.round(expected, 2)}")
         return "; ".join(faults)

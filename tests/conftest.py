@@ -7,8 +7,11 @@ from hypothesis import HealthCheck, settings
 
 from inference.bundle import Bundle
 from inference.ensemble import Ensemble
+from tests.formats import bundle_1
 from tests.support.node import NodeProcess
+from tests.support.orthanc import Orthanc
 from tests.support.peers import Archive, ScriptedPacs
+from tests.support.postgres import Postgres
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -32,6 +35,31 @@ def public_data():
 @pytest.fixture(autouse=True)
 def _away_from_the_users_settings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request):
+    """The URL of an empty database, or None for SQLite."""
+    return request.getfixturevalue("postgres").create() if request.param == "postgresql" else None
+
+
+@pytest.fixture
+def orthanc(tmp_path):
+    yield (server := Orthanc(tmp_path / "orthanc"))
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def light(tmp_path_factory):
+    """The flags for a small model that scores any picture, where the score is beside the point."""
+    return "--model", bundle_1.write(tmp_path_factory.mktemp("light"), "spatial")
 
 
 @pytest.fixture
@@ -52,7 +80,7 @@ def start_node(tmp_path, model):
     nodes = []
 
     def start(*flags, **options):
-        nodes.append(NodeProcess(tmp_path, *flags, **options))
+        nodes.append(NodeProcess(options.pop("folder", tmp_path), *flags, **options))
         return nodes[-1].start()
 
     yield start

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from inference.bundle import Concept, FindingText, Wording
+from inference.bundle import PRIVATE_SCHEME, Concept, FindingText, Wording
 from inference.table import DataError
 from training.data.manifest import Case
 from training.recipe import FindingRecipe, Recipe
 
-PRIVATE_SCHEME = "99DICOMNODE"
 NOT_FINDINGS = {"path", "patient", "source", "view", "age", "sex", "boxes", "fold", ""}
 KNOWN = {
     "lung_opacity": FindingText(

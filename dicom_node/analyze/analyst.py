@@ -15,7 +15,7 @@ from dicom_node.results.capture import build_capture
 from dicom_node.results.instance import Reference
 from dicom_node.results.pair import build_pair
 from dicom_node.results.picture import Overlay
-from dicom_node.screen.reasons import Reason, Unscored
+from dicom_node.screen.reasons import Reason, Status, Unscored
 from dicom_node.store.spool import Spool
 from inference.bundle import Bundle
 from inference.ensemble import Ensemble
@@ -31,7 +31,7 @@ class Analyst:
         tables = self._beside.submit(build_capture, np.zeros((8, 8, 3), np.uint8), Reference(*[device_uid] * 4), ())
         self._model = Ensemble.load(bundle, runtime)
         tables.result()
-        self.runtime = f"{self._model.runtime.name} {self._model.runtime.precision}"
+        self.runtime = self._model.runs_on
         self.rehearsal = Rehearsal(self._model, device_uid)
         gc.collect()
         gc.freeze()  # a full collection through those tables would stall a study
@@ -50,17 +50,19 @@ class Analyst:
         analysis = score(analysis, model)
         times.append(time.perf_counter())
 
-        pair = build_pair(analysis, model, self._device_uid, task.replaces) if analysis.is_answered else {}
+        wanted = analysis.is_answered and task.backfill in (None, "send")
+        pair = build_pair(analysis, model, self._device_uid, task.replaces) if wanted else {}
         files = zip(pair.items(), self._spool.save(*pair.values()), strict=True)
         times.append(time.perf_counter())
         self.rehearsal.after(analysis)
+        keep = not analysis.unscored or analysis.unscored.reason.answered
         return Outcome(
             analysis.summary(),
             analysis.identity,
             fingerprint.result(),
-            model=f"{model.bundle.title} ({model.bundle.digest[:16]}, {self.runtime})",
+            model=model.title,
             overlay=overlay.as_json() if (overlay := Overlay.of(analysis.prediction)) else None,
-            keep_pixels=not analysis.unscored or analysis.unscored.reason.answered,
+            keep_pixels=keep and (task.backfill != "table" or analysis.status is Status.FAILED),
             results=[StoredResult(kind, Reference.to(result), file) for (kind, result), file in files],
             seconds={stage: end - start for stage, (start, end) in zip(STAGES, pairwise(times), strict=True)},
         )

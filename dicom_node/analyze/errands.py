@@ -1,4 +1,4 @@
-"""What a worker does for the console: try an image, or draw a stored one."""
+"""What a worker does besides jobs: try an image, or draw a stored one."""
 
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ def run(errand: Errand, model: Ensemble) -> Answer:
         analysis = analyze(errand.path, model)
         picture = _jpeg(analysis.radiograph, Overlay.of(analysis.prediction)) if analysis.radiograph else None
         return Answer(picture, analysis.summary())
+    if errand.purpose == "score":
+        return Answer(None, analyze(errand.path, model).summary())
     if errand.purpose == "export":
         return Answer(exported(errand.path, errand.overlay))
     try:

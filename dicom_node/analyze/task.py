@@ -13,6 +13,7 @@ MAX_CRASHES = 2
 @dataclass(frozen=True)
 class Task:
     job_id: int
+    uid: str
     lease: str
     file: str
     crashes: int
@@ -20,6 +21,8 @@ class Task:
     known_fingerprint: str | None
     """Of the last job for this instance. An image that matches it is a duplicate."""
     replaces: dict[str, list[Reference]]
+    backfill: str | None = None
+    """The purpose of the backfill that fetched it."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,10 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Errand:
-    """Work for somebody at the console. It is done in a worker too, and leaves no job behind."""
+    """Work for somebody at the console, or for a comparison. It is done in a worker too, and leaves no job behind."""
 
     path: Path
-    purpose: Literal["try", "view", "export"]
+    purpose: Literal["try", "score", "view", "export"]
     overlay: dict[str, Any] | None = None
 
 

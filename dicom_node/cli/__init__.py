@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dicom_node import NAME, UserError, __version__
-from dicom_node.cli import analyze, check, demo, jobs, labels, model, serve, train, users
+from dicom_node.cli import analyze, backfill, check, database, demo, jobs, labels, model, serve, train, users
 from inference.architectures import ModelError
 from inference.table import DataError
 
@@ -18,6 +18,7 @@ for command in (
     serve.init,
     check.check,
     analyze.analyze,
+    backfill.backfill,
     jobs.purge,
     train.dataset,
     train.train,
@@ -28,6 +29,7 @@ app.add_typer(jobs.app, name="jobs")
 app.add_typer(model.app, name="model")
 app.add_typer(labels.app, name="labels")
 app.add_typer(users.app, name="users")
+app.add_typer(database.app, name="database")
 
 
 def _show_version(wanted: bool) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dicom_node.cli.options import Config, Json, Model
+from dicom_node.cli.options import Config, DataDir, Json, Model
 from dicom_node.cli.text import show, statements, verdict
 
 if TYPE_CHECKING:
@@ -21,25 +21,26 @@ def analyze(
     as_json: Json = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write each image's results here.")] = None,
     model: Model = None,
+    data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
     """Analyze files without a server. Exits 1 if any file failed."""
     from dicom_node import UserError, logs
     from dicom_node.analyze.analysis import Analysis, analyze
     from dicom_node.config.loading import load_settings
+    from dicom_node.models.shelf import serving
     from dicom_node.results.instance import DISCLAIMER
     from dicom_node.screen.reasons import Reason, Status, Unscored
-    from inference.bundle import Bundle
     from inference.ensemble import Ensemble
     from inference.threads import in_threads
 
-    settings = load_settings(config, model=model)
+    settings = load_settings(config, model=model, data_dir=data_dir)
     logs.configure()
     if not (files := list(find_files(paths))):
         raise UserError(f"There are no files in {', '.join(paths)}.")
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    ensemble = Ensemble.load(Bundle.open(settings.model), settings.runtime, many_callers=len(files) > 8)
+    ensemble = Ensemble.load(serving(settings), settings.runtime, many_callers=len(files) > 8)
 
     def one(file: str) -> Analysis:
         analysis = analyze(Path(file), ensemble)
@@ -93,4 +94,4 @@ def _write_results(analysis: "Analysis", ensemble: "Ensemble", out: Path, name: 
         for kind, result in build_pair(analysis, ensemble, device_uid, {}).items():
             result.save_as(out / f"{stem}.{kind}.dcm", enforce_file_format=True)
     elif analysis.prediction:
-        Image.fromarray(draw(analysis, ensemble.bundle.title)).save(out / f"{stem}.capture.png", compress_level=1)
+        Image.fromarray(draw(analysis, ensemble.title)).save(out / f"{stem}.capture.png", compress_level=1)

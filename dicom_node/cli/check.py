@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterator
+from http.client import HTTPException
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dicom_node import UserError
-from dicom_node.cli.options import AeTitle, Config, DataDir, Model, Pacs
+from dicom_node.cli.options import AeTitle, Config, Database, DataDir, Model, Pacs
 from dicom_node.cli.text import show
 
 if TYPE_CHECKING:
-    from dicom_node.config.settings import Destination, Settings
+    from dicom_node.config.settings import Destination, Settings, WebDestination
     from inference.ensemble import Ensemble
 
 OK, WARN, FAIL = "ok", "warn", "FAIL"
@@ -23,6 +24,7 @@ def check(
     pacs: Pacs = None,
     ae_title: AeTitle = None,
     data_dir: DataDir = None,
+    database: Database = None,
     model: Model = None,
     send_test: Annotated[
         bool, typer.Option("--send-test", help="Also store results for the patient DICOM-NODE-TEST in each PACS.")
@@ -33,7 +35,7 @@ def check(
     from dicom_node.config.loading import load_settings
 
     logs.configure()
-    settings = load_settings(config, pacs=pacs, ae_title=ae_title, data_dir=data_dir, model=model)
+    settings = load_settings(config, pacs=pacs, ae_title=ae_title, data_dir=data_dir, database=database, model=model)
     failed = False
     for level, what in _checks(settings, send_test):
         show(f"{level:5} {what}")
@@ -42,9 +44,9 @@ def check(
 
 
 def _checks(settings: "Settings", send_test: bool) -> Iterator[Finding]:
+    from dicom_node.models.shelf import serving
     from dicom_node.network import tls
     from inference.architectures import ModelError
-    from inference.bundle import Bundle
     from inference.ensemble import Ensemble
 
     try:
@@ -55,25 +57,26 @@ def _checks(settings: "Settings", send_test: bool) -> Iterator[Finding]:
     yield from _storage(settings)
     ensemble = None
     try:
-        ensemble = Ensemble.load(Bundle.open(settings.model), settings.runtime)
-        runtime = f"{ensemble.runtime.name} {ensemble.runtime.precision}"
-        yield OK, f"Model {ensemble.bundle.title} passed its self-test on {runtime}."
-    except ModelError as error:
+        ensemble = Ensemble.load(serving(settings), settings.runtime)
+        yield OK, f"Model {ensemble.bundle.title} passed its self-test on {ensemble.runs_on}."
+    except (ModelError, UserError) as error:
         yield FAIL, str(error)
-    if not settings.pacs:
+    if not settings.recipients:
         yield WARN, "No PACS is named, so results go nowhere. Add a [[pacs]] block, or use --pacs."
-    for destination in settings.pacs:
+    for destination in settings.recipients.values():
         try:
             yield from _destination(settings, destination, ensemble if send_test else None)
-        except UserError as error:
+        except (UserError, OSError, HTTPException) as error:
             yield FAIL, str(error)
 
 
 def _storage(settings: "Settings") -> Iterator[Finding]:
     from dicom_node.store import history
-    from dicom_node.store.database import FILE, Store
+    from dicom_node.store.database import Store
+    from dicom_node.store.dialects import Sqlite
     from dicom_node.store.disk import Room, room
     from dicom_node.store.spool import Spool
+    from dicom_node.store.upgrading import NotYetCurrent
 
     folder = settings.data_dir.absolute()
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
@@ -83,21 +86,32 @@ def _storage(settings: "Settings") -> Iterator[Finding]:
     level = {Room.AMPLE: OK, Room.LOW: WARN, Room.NONE: FAIL}[room(Spool(nearest), settings.limits)]
     yield level, f"The data folder {folder} has {Spool(nearest).disk()[0] / 2**30:.1f} GiB free."
     try:
-        if (folder / FILE).exists():
-            with Store(folder).reading() as connection:
+        if settings.database or (folder / Sqlite.FILE).exists():
+            with (store := Store.of(settings)).reading() as connection:
+                yield OK, f"The database {store.dialect.name} is up to date."
                 for (name, state), count in history.backlog(connection).items():
                     yield WARN, f"{count} results for {name} are {state}; see `dicom-node jobs list --undelivered`."
+    except NotYetCurrent as error:
+        yield OK, str(error)
     except UserError as error:
         yield FAIL, str(error)
 
 
-def _destination(settings: "Settings", destination: "Destination", ensemble: "Ensemble | None") -> Iterator[Finding]:
-    from dicom_node.deliver.link import CLASSES, Link, refusal
+def _destination(
+    settings: "Settings", destination: "Destination | WebDestination", ensemble: "Ensemble | None"
+) -> Iterator[Finding]:
+    from dicom_node.deliver.link import CLASSES, Link, open_link, refusal
+    from dicom_node.network.transport import COMMITMENT
 
-    address, link = destination.address, Link(settings, destination)
+    address, link = destination.address, open_link(settings, destination)
     try:
-        yield (OK, f"{address} answers C-ECHO.") if link.echo() else (WARN, f"{address} does not answer C-ECHO.")
-        for kind in [*destination.send, *["rejection"] * destination.rejection_notes]:
+        echo = "C-ECHO" if isinstance(link, Link) else "a search; --send-test tries STOW-RS itself"
+        yield (OK, f"{address} answers {echo}.") if link.echo() else (WARN, f"{address} does not answer {echo}.")
+        if isinstance(link, Link) and destination.commitment:
+            offered = link.offers(COMMITMENT)
+            yield OK if offered else FAIL, f"{address} {'offers' if offered else 'refuses'} storage commitment."
+        negotiated = [*destination.send, *["rejection"] * destination.rejection_notes] * isinstance(link, Link)
+        for kind in negotiated:
             sop_class = next(filter(link.syntax, CLASSES[kind]), None)
             if sop_class and (syntax := link.syntax(sop_class)):
                 yield OK, f"{address} accepts {sop_class.name} in {syntax.name}."
@@ -111,13 +125,15 @@ def _destination(settings: "Settings", destination: "Destination", ensemble: "En
         yield from _send_test(settings, destination, ensemble)
 
 
-def _send_test(settings: "Settings", destination: "Destination", ensemble: "Ensemble") -> Iterator[Finding]:
+def _send_test(
+    settings: "Settings", destination: "Destination | WebDestination", ensemble: "Ensemble"
+) -> Iterator[Finding]:
     import tempfile
     from pathlib import Path
 
     from dicom_node.analyze.analysis import analyze
     from dicom_node.deliver.encoding import prepared
-    from dicom_node.deliver.link import CLASSES, Link, is_stored
+    from dicom_node.deliver.link import CLASSES, is_stored, open_link
     from dicom_node.results.instance import new_uid
     from dicom_node.results.pair import build_pair
     from dicom_node.samples import as_dicom
@@ -127,7 +143,7 @@ def _send_test(settings: "Settings", destination: "Destination", ensemble: "Ense
         as_dicom(phantom(1000), "TEST").save_as(path := Path(scratch, "test.dcm"), enforce_file_format=True)
         analysis = analyze(path, ensemble)
     assert analysis.identity
-    pair, link = build_pair(analysis, ensemble, new_uid(), {}), Link(settings, destination)
+    pair, link = build_pair(analysis, ensemble, new_uid(), {}), open_link(settings, destination)
     try:
         for kind in destination.send:
             if (sop_class := next(filter(link.syntax, CLASSES[kind]), None)) and (syntax := link.syntax(sop_class)):

@@ -3,7 +3,6 @@
 import logging
 import socket
 import tempfile
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -100,13 +99,9 @@ def _send(images: list["Dataset"], node: "Node") -> None:
 def _settled(node: "Node") -> list[dict[str, Any]]:
     from dicom_node.store import history
 
-    while True:
-        with node.store.reading() as connection:
-            if not history.queued(connection) and not any(
-                state == "pending" for _, state in history.backlog(connection)
-            ):
-                return list(history.find(connection, [], None))
-        time.sleep(0.02)
+    node.settle()
+    with node.store.reading() as connection:
+        return list(history.find(connection, [], None))
 
 
 def _save(job: dict[str, Any], received: dict[str, bytes], out: Path) -> list[str]:

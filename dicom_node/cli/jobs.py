@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable
+from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dicom_node import UserError
-from dicom_node.cli.options import Config, DataDir, Json, open_store
+from dicom_node.cli.options import Config, Database, DataDir, Json, day_option, open_store
 from dicom_node.cli.text import show, statements, verdict
 from dicom_node.screen.reasons import Status
 
@@ -35,6 +37,7 @@ def list_jobs(
     ] = None,
     as_json: Json = False,
     data_dir: DataDir = None,
+    database: Database = None,
     config: Config = None,
 ) -> None:
     """List jobs, oldest first."""
@@ -47,7 +50,7 @@ def list_jobs(
     conditions += [jobs.c.id.in_(history.WITHDRAWN_AFTER_SENDING)] * withdrawn
     last = limit or (None if as_json or withdrawn else SHOWN)
     count = 0
-    with open_store(config, data_dir) as store, store.reading() as connection:
+    with open_store(config, data_dir, database) as store, store.reading() as connection:
         for count, job in enumerate(history.find(connection, conditions, last), start=1):
             if as_json:
                 print(json.dumps(job))
@@ -63,11 +66,13 @@ def list_jobs(
 
 
 @app.command("show")
-def show_job(job: Job, as_json: Json = False, data_dir: DataDir = None, config: Config = None) -> None:
+def show_job(
+    job: Job, as_json: Json = False, data_dir: DataDir = None, database: Database = None, config: Config = None
+) -> None:
     """Show a job's outcome, deliveries and history."""
     from dicom_node.store import history
 
-    with open_store(config, data_dir) as store, store.reading() as connection:
+    with open_store(config, data_dir, database) as store, store.reading() as connection:
         rows = history.named(connection, job)
         for row, summary in zip(rows, history.summaries(connection, rows), strict=True):
             timeline = history.timeline(connection, row)
@@ -93,6 +98,22 @@ def show_job(job: Job, as_json: Json = False, data_dir: DataDir = None, config: 
                 *(f"{at[:23].replace('T', ' ')}  {what}" for at, what in timeline),
             ]:
                 show(f"  {line}")
+
+
+@app.command()
+def export(
+    file: Path,
+    first: Annotated[date | None, day_option("--from", "The first study date.")] = None,
+    last: Annotated[date | None, day_option("--to", "The last.")] = None,
+    data_dir: DataDir = None,
+    database: Database = None,
+    config: Config = None,
+) -> None:
+    """Write each image's findings as CSV, to join with local labels."""
+    from dicom_node.store import table
+
+    with open_store(config, data_dir, database) as store:
+        show(f"Wrote {table.write(store, file, first, last)} images to {file}.")
 
 
 def _apply(store: "Store", names: list[str], everything: Any, action: Callable[[Any, Any], str]) -> None:
@@ -130,12 +151,13 @@ def retry(
     names: Jobs = None,
     failed: Annotated[bool, typer.Option("--failed", help="Every failed job whose image is still kept.")] = False,
     data_dir: DataDir = None,
+    database: Database = None,
     config: Config = None,
 ) -> None:
     """Analyze an image again. Its new results name the ones that they replace."""
     from dicom_node.store import history, requests
 
-    with open_store(config, data_dir) as store:
+    with open_store(config, data_dir, database) as store:
         _apply(store, names or [], history.RETRYABLE_FAILURES if failed else None, requests.retry)
 
 
@@ -144,19 +166,20 @@ def resend(
     names: Jobs = None,
     refused: Annotated[bool, typer.Option("--refused", help="Every result that a destination refused.")] = False,
     data_dir: DataDir = None,
+    database: Database = None,
     config: Config = None,
 ) -> None:
     """Send stored results again, under the same UIDs."""
     from dicom_node.store import history, requests
     from dicom_node.store.schema import jobs
 
-    with open_store(config, data_dir) as store:
+    with open_store(config, data_dir, database) as store:
         everything = jobs.c.id.in_(history.REFUSED) if refused else None
         _apply(store, names or [], everything, lambda connection, job: requests.resend(connection, job, refused))
 
 
 @app.command()
-def retract(names: Jobs = None, data_dir: DataDir = None, config: Config = None) -> None:
+def retract(names: Jobs = None, data_dir: DataDir = None, database: Database = None, config: Config = None) -> None:
     """Withdraw a misfiled image: cancel what is queued, and reject what was delivered."""
     from dicom_node.results.rejection import PATIENT_SAFETY
     from dicom_node.store.withdrawal import withdraw
@@ -166,16 +189,16 @@ def retract(names: Jobs = None, data_dir: DataDir = None, config: Config = None)
             return "withdrawn. A rejection note is queued; `dicom-node jobs list --withdrawn` shows what to check."
         return "withdrawn."
 
-    with open_store(config, data_dir) as store:
+    with open_store(config, data_dir, database) as store:
         _apply(store, names or [], None, action)
 
 
 @app.command()
-def move(old: str, new: str, data_dir: DataDir = None, config: Config = None) -> None:
+def move(old: str, new: str, data_dir: DataDir = None, database: Database = None, config: Config = None) -> None:
     """Hand the undelivered results of destination OLD to destination NEW, after a rename."""
     from dicom_node.store import requests
 
-    with open_store(config, data_dir) as store, store.writing() as connection:
+    with open_store(config, data_dir, database) as store, store.writing() as connection:
         if not (count := requests.readdress(connection, old, new)):
             raise UserError(f"No results wait for {old!r}.")
     show(f"{count} results now wait for {new}.")
@@ -185,6 +208,7 @@ def purge(
     patient_id: Annotated[str, typer.Option(help="The patient's ID, as in the images.")],
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     data_dir: DataDir = None,
+    database: Database = None,
     config: Config = None,
 ) -> None:
     """Delete one patient's images, results and records from the node. The PACS keeps what it was sent."""
@@ -192,7 +216,7 @@ def purge(
 
     if not patient_id.strip():
         raise UserError("--patient-id is empty.")
-    with open_store(config, data_dir) as store:
+    with open_store(config, data_dir, database) as store:
         if not yes:
             typer.confirm("Delete all of this patient's data, undelivered results included?", abort=True)
         if not (count := retention.purge(store, patient_id.strip())):

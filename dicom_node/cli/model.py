@@ -1,14 +1,20 @@
-"""`model`: the bundle that is served."""
+"""`model`: the bundle that is served, and those that could be."""
 
 import json
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dicom_node.cli.options import Config, Json, Model
-from dicom_node.cli.text import show
+from dicom_node.cli.options import Config, Database, DataDir, Json, Model, open_store
+from dicom_node.cli.text import show, verdict
 
-app = typer.Typer(no_args_is_help=True, help="The model that the node serves.")
+if TYPE_CHECKING:
+    from dicom_node.config.settings import Settings
+    from inference.bundle import Bundle
+
+app = typer.Typer(no_args_is_help=True, help="The model that the node serves; carry, compare and change it.")
+Digest = Annotated[str | None, typer.Argument(help="The start of its digest. [default: the newest candidate]")]
 
 
 @app.command()
@@ -16,19 +22,21 @@ def info(
     model: Model = None,
     card: Annotated[bool, typer.Option("--card", help="Print the model card: data, figures and limits.")] = False,
     as_json: Json = False,
+    data_dir: DataDir = None,
     config: Config = None,
 ) -> None:
     """Describe the model."""
     from dicom_node.config.loading import load_settings
-    from inference.bundle import CARD, Bundle
+    from dicom_node.models.shelf import serving
+    from inference.bundle import CARD
 
-    bundle = Bundle.open(load_settings(config, model=model).model)
+    bundle = serving(load_settings(config, model=model, data_dir=data_dir))
     description = bundle.description
     if card:
         return print((bundle.folder / CARD).read_text(encoding="utf-8"))
     if as_json:
         return print(json.dumps(description.model_dump(exclude={"self_test"}) | {"digest": bundle.digest}))
-    show(f"{bundle.title}, digest {bundle.digest[:16]}, in {bundle.folder}")
+    show(f"{bundle.title}, digest {bundle.short_digest}, in {bundle.folder}")
     show(f"For frontal chest radiographs of patients aged {description.population.minimum_age} or more.")
     for finding in description.findings:
         calibration = finding.calibration
@@ -41,3 +49,126 @@ def info(
         else:
             show(f"  weights: {', '.join(f'{member.title} {weight:.2f}' for member, weight in members)}")
     return show("`dicom-node model info --card` gives its data, figures and limits.")
+
+
+@app.command("list")
+def list_models(as_json: Json = False, data_dir: DataDir = None, config: Config = None) -> None:
+    """List the models in the data folder: the active one, those before it, and the candidates."""
+    from dicom_node.config.loading import load_settings
+    from dicom_node.models.shelf import Shelf
+
+    settings = load_settings(config, data_dir=data_dir)
+    pins = (shelf := Shelf(settings.data_dir)).pins()
+    states = dict.fromkeys(pins.promoted, "earlier") | dict.fromkeys(pins.promoted[-1:], "active")
+    for name, state in (states | dict.fromkeys(pins.candidates, "candidate")).items():
+        title = shelf.open(name).title
+        show(json.dumps({"digest": name, "title": title, "state": state}) if as_json else f"{name}  {state:9}  {title}")
+    if not as_json and not states:
+        show(f"Nothing is pinned in {settings.data_dir} yet. The first start pins the default model.")
+
+
+@app.command()
+def export(file: Path, model: Model = None, data_dir: DataDir = None, config: Config = None) -> None:
+    """Write the whole model into one file, for a server with no internet."""
+    from dicom_node import UserError
+    from dicom_node.config.loading import load_settings
+    from dicom_node.models import parcel
+    from dicom_node.models.shelf import serving
+
+    if file.is_dir() or not file.parent.is_dir():
+        raise UserError(f"{file} cannot be written. Name a file in a folder that exists.")
+    parcel.pack(bundle := serving(load_settings(config, model=model, data_dir=data_dir)), file)
+    show(f"Wrote {bundle.title} to {file}, {file.stat().st_size / 1e6:.0f} MB. `dicom-node model import` reads it.")
+
+
+@app.command("import")
+def import_model(
+    file: Annotated[Path, typer.Argument(exists=True, help="From `model export`; or a bundle's folder.")],
+    data_dir: DataDir = None,
+    config: Config = None,
+) -> None:
+    """Test a model and add it to the data folder: as the active one if it is the first, else as a candidate."""
+    import tempfile
+
+    from dicom_node.config.loading import load_settings
+    from dicom_node.models import parcel
+    from dicom_node.models.shelf import Shelf
+    from inference.bundle import Bundle
+    from inference.cache import cache_folder
+
+    settings = load_settings(config, data_dir=data_dir)
+    shelf = Shelf(settings.data_dir)
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as scratch:
+        _test(bundle := Bundle.open(file) if file.is_dir() else parcel.unpack(file, Path(scratch)), settings)
+        if (settings.data_dir / "spool").exists() and not shelf.pins().promoted:
+            shelf.add(Bundle.open())  # a node has served here, and an import must not change its model
+        shelf.add(bundle, replace=True)
+    pins = shelf.pins()
+    if bundle.short_digest in pins.candidates:
+        return show(f"{bundle.title} is a candidate. `dicom-node model promote {bundle.short_digest}` makes it active.")
+    state = "the active model" if bundle.short_digest == pins.promoted[-1] else "an earlier model"
+    return show(f"{bundle.title} is {state} in {settings.data_dir}.")
+
+
+@app.command()
+def compare(
+    digest: Digest = None,
+    as_json: Json = False,
+    data_dir: DataDir = None,
+    database: Database = None,
+    config: Config = None,
+) -> None:
+    """List the images on which a candidate, run with --shadow-candidate, disagrees with what was served."""
+    from dicom_node.models.shelf import Shelf
+    from dicom_node.store import opinions
+
+    count = differing = 0
+    with open_store(config, data_dir, database) as store, store.reading() as connection:
+        candidate = Shelf(store.folder).candidate(digest)
+        for one in opinions.compared(connection, candidate.short_digest):
+            count, differing = count + 1, differing + (not one["agree"])
+            if not one["agree"] and as_json:
+                print(json.dumps(one))
+            elif not one["agree"]:
+                show(f"Job {one['id']}, accession {one['accession'] or 'none'}")
+                for who in ("served", "candidate"):
+                    show(f"  {who:9}  {verdict(one[who])}")
+    if not as_json:
+        advice = "" if count else " Start the node with --shadow-candidate."
+        show(f"{candidate.title} disagrees on {differing} of the {count} images that it has seen.{advice}")
+
+
+@app.command()
+def promote(digest: Digest = None, data_dir: DataDir = None, config: Config = None) -> None:
+    """Make a candidate the active model, if it passes its self-test."""
+    from dicom_node.config.loading import load_settings
+    from dicom_node.models.shelf import Shelf
+
+    shelf = Shelf((settings := load_settings(config, data_dir=data_dir)).data_dir)
+    _test(bundle := shelf.candidate(digest), settings)
+    shelf.promote(bundle)
+    _announce(bundle, settings)
+
+
+@app.command()
+def rollback(data_dir: DataDir = None, config: Config = None) -> None:
+    """Make the model before the active one active again."""
+    from dicom_node.config.loading import load_settings
+    from dicom_node.models.shelf import Shelf
+
+    shelf = Shelf((settings := load_settings(config, data_dir=data_dir)).data_dir)
+    _test(bundle := shelf.predecessor(), settings)
+    shelf.roll_back()
+    _announce(bundle, settings)
+
+
+def _test(bundle: "Bundle", settings: "Settings") -> None:
+    from inference.ensemble import Ensemble
+
+    show(f"{Ensemble.load(bundle, settings.runtime).title} passed its self-test.")
+
+
+def _announce(bundle: "Bundle", settings: "Settings") -> None:
+    show(f"{bundle.title} is the active model. Restart each node to serve it.")
+    if settings.model:
+        show(f"The setting model = {settings.model} overrides that: remove it first.")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from dicom_node import NAME, UserError, __version__
-from dicom_node.cli.options import AeTitle, Config, DataDir, Model, Pacs
+from dicom_node.cli.options import AeTitle, Config, ConsolePort, Database, DataDir, Model, Pacs, Port
 
 if TYPE_CHECKING:
     from dicom_node.node import Node
@@ -20,14 +20,18 @@ if TYPE_CHECKING:
 
 def start(
     config: Config = None,
-    port: Annotated[int | None, Option(help="The DICOM port. [default: 11112]")] = None,
+    port: Port = None,
     ae_title: AeTitle = None,
     pacs: Pacs = None,
     sender: Annotated[list[str] | None, Option(metavar="AET@CIDR", help="Who else may send. Repeatable.")] = None,
     data_dir: DataDir = None,
-    console_port: Annotated[int | None, Option(help="The web console's port. [default: 8080]")] = None,
+    database: Database = None,
+    console_port: ConsolePort = None,
     model: Model = None,
     shadow: Annotated[bool | None, Option("--shadow/--live", help="Analyze and record, but send nothing.")] = None,
+    shadow_candidate: Annotated[
+        bool | None, Option("--shadow-candidate", help="Also score with the candidate model, to compare.")
+    ] = None,
 ) -> None:
     """Run the node until Ctrl-C."""
     from dicom_node import logs
@@ -43,6 +47,8 @@ def start(
         console_port=console_port,
         model=model,
         shadow=shadow,
+        shadow_candidate=shadow_candidate,
+        database=database,
     )
     logs.configure(settings.log_format)
     say = logging.getLogger(__name__).info if settings.log_format == "json" else partial(print, flush=True)
@@ -72,7 +78,7 @@ def _banner(node: "Node") -> str:
 
     settings, address = node.settings, node.listener.address
     allowed = senders(settings)
-    destinations = ", ".join(str(pacs.address) for pacs in settings.pacs)
+    destinations = ", ".join(str(pacs.address) for pacs in settings.recipients.values())
     if settings.shadow:
         mode = "SHADOW: images are analyzed and recorded, and nothing is sent"
     else:
@@ -82,13 +88,16 @@ def _banner(node: "Node") -> str:
         "Senders": "this machine only" if allowed is THIS_MACHINE else ", ".join(map(str, allowed)),
         "Mode": mode,
         "Model": f"{node.bundle.title} on {node.runtime}, self-test passed",
+        "Candidate": node.candidate and f"{node.candidate.title}; see `{NAME} model list`",
         "Data": str(settings.data_dir),
+        "Database": node.store.is_shared and node.store.dialect.name,
+        "STOW-RS": settings.stow_token and f"{console_url(settings)}dicomweb",
         "Console": console_url(settings),
     }
     host = socket.gethostname() if address in ("0.0.0.0", "::") else address
     lines = [
         f"{NAME} {__version__} is ready. Research use only.",
-        *(f"  {name:10} {row}" for name, row in rows.items()),
+        *(f"  {name:10} {row}" for name, row in rows.items() if row),
     ]
     lines.append(
         f"In the PACS, add AE title {settings.ae_title}, host {host}, port {settings.port}, and route CR and DX to it."

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from dicom_node.cli.options import Model
+from dicom_node.cli.options import Config, DataDir, Model
 from dicom_node.cli.text import show
 
 Data = Annotated[list[Path], Option(metavar="MANIFEST...", help="Manifests, or a folder of them.")]
@@ -60,13 +60,18 @@ def evaluate(
     ] = None,
     sensitivity: Annotated[float, Option(min=0.51, max=0.999, help="To aim for, when recalibrating.")] = 0.95,
     specificity: Annotated[float, Option(min=0.51, max=0.999, help="To aim for, when recalibrating.")] = 0.95,
+    data_dir: DataDir = None,
+    config: Config = None,
 ) -> None:
     """Measure a model on labelled images, as the node would serve it."""
+    from dicom_node.config.loading import load_settings
+    from dicom_node.models.shelf import serving
     from training.evaluation.site import evaluate
     from training.recipe import FindingRecipe
 
+    served = serving(load_settings(config, model=model, data_dir=data_dir)).folder
     aims = FindingRecipe(sensitivity=sensitivity, specificity=specificity)
-    _summarize(evaluate([*data, *(more_data or [])], out, model, recalibrate, aims), out)
+    _summarize(evaluate([*data, *(more_data or [])], out, served, recalibrate, aims), out)
     if recalibrate:
         show(f"Serve the recalibrated model with `dicom-node start --model {recalibrate}`.")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dicom_node.cli.labels import COMMAND_LINE
-from dicom_node.cli.options import Config, DataDir, open_store
+from dicom_node.cli.options import Config, Database, DataDir, open_store
 
 app = typer.Typer(no_args_is_help=True, help="The console's accounts.")
 
@@ -15,6 +15,7 @@ def reset(
     name: Annotated[str, typer.Argument(help="The account.")],
     console_port: Annotated[int | None, typer.Option(help="If the node was started with it.")] = None,
     data_dir: DataDir = None,
+    database: Database = None,
     config: Config = None,
 ) -> None:
     """Clear an account's password, and print a link that signs it in once, within the hour."""
@@ -22,7 +23,7 @@ def reset(
     from dicom_node.console.address import console_url
     from dicom_node.store import accounts
 
-    with open_store(config, data_dir) as store, store.writing() as connection:
+    with open_store(config, data_dir, database) as store, store.writing() as connection:
         accounts.set_password(connection, name, None)
         accounts.record(connection, COMMAND_LINE, f"cleared the password of {name}")
         link = accounts.issue(connection, name, "link")

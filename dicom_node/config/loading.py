@@ -11,12 +11,23 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from dicom_node import UserError
-from dicom_node.config.settings import Console, Destination, Hl7, Limits, Retention, Section, Settings, Tls, Webhook
+from dicom_node.config.settings import (
+    Console,
+    Destination,
+    Hl7,
+    Limits,
+    Retention,
+    Section,
+    Settings,
+    Tls,
+    WebDestination,
+    Webhook,
+)
 
 DEFAULT_FILE = Path("dicom-node.toml")
 PREFIX = "DICOM_NODE_"
 TABLES: dict[str, type[Section]] = {"console": Console, "tls": Tls, "limits": Limits, "retention": Retention}
-LISTS: dict[str, type[Section]] = {"pacs": Destination, "webhook": Webhook, "hl7": Hl7}
+LISTS: dict[str, type[Section]] = {"pacs": Destination, "dicomweb": WebDestination, "webhook": Webhook, "hl7": Hl7}
 SECTIONS = LISTS | TABLES
 VARIABLES = {PREFIX + key.upper(): (key,) for key in Settings.model_fields if key == "pacs" or key not in SECTIONS} | {
     f"{PREFIX}{name}_{key}".upper(): (name, key) for name, table in TABLES.items() for key in table.model_fields
@@ -101,6 +112,8 @@ def _explain(fault: ErrorDetails, origins: dict[tuple[Any, ...], str]) -> str:
         problem = f"write each under its own [[{key}]], with double brackets"
     elif place[-1:] == ("secret",):
         problem = "use at least 16 characters"
+    elif place[-1] in ("database", "token", "stow_token"):
+        problem = "write it in quotes"
     else:
         problem = f"{fault['msg']}; it is {str(fault['input'])!r}"
     origin = origins.get(place[:2]) or origins.get(place[:1])

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath, SecretStr, model_validator
@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath, Sec
 from dicom_node import NAME
 
 MIB = 2**20
+CERTIFIED = "cert:"
 
 
 def _text(pattern: str, expected: str) -> AfterValidator:
@@ -22,6 +23,26 @@ def _text(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _secret(pattern: str, expected: str) -> AfterValidator:
+    """Its complaint does not quote the value."""
+
+    def check(value: SecretStr) -> SecretStr:
+        if not re.fullmatch(pattern, value.get_secret_value().strip()):
+            raise ValueError(f"it must be {expected}")
+        return SecretStr(value.get_secret_value().strip())
+
+    return AfterValidator(check)
+
+
+Url = Annotated[str, _text(r"https?://(\[[\w:.]+]|[\w.-]+)(:\d{1,5})?(/[!-~]*)?", "an http or https URL")]
+Token = Annotated[SecretStr, _secret(r"[ -~]+", "ASCII text")]
+DatabaseUrl = Annotated[
+    SecretStr,
+    _secret(
+        r"postgres(ql)?(\+\w+)?://([^@/]*@)?(\[[\w:.]+]|[\w.-]*)(:\d{1,5})?(/[^@?]*)?(\?.*)?",
+        "postgresql://USER:PASSWORD@HOST:PORT/NAME, with any @ or / in the password written as %40 or %2F",
+    ),
+]
 AeTitle = Annotated[str, _text(r"[ -\[\]-~]{1,16}", "an AE title: 1 to 16 ASCII characters, no backslash")]
 SeriesDescription = Annotated[str, _text(r"[ -\[\]-~]{1,64}", "1 to 64 ASCII characters without a backslash")]
 Host = Annotated[str, _text(r"[\w.:%-]{1,253}", "a host name or an IP address")]
@@ -45,9 +66,9 @@ class Sender(Section):
         if not isinstance(value, str):
             return value
         title, _, hosts = value.strip().rpartition("@")
-        if not title or not re.fullmatch(r"[\w.:/-]+", hosts):
-            raise ValueError(f"{value!r} is not of the form AET@10.0.4.0/24, AET@10.0.4.7 or AET@host")
-        if re.search(r"[/:]", hosts) or re.fullmatch(r"[\d.]+", hosts):
+        if not title or not re.fullmatch(rf"[\w.:/-]+|{CERTIFIED}.+", hosts):
+            raise ValueError(f"{value!r} is not of the form AET@10.0.4.0/24, AET@10.0.4.7, AET@host or AET@cert:NAME")
+        if not hosts.startswith(CERTIFIED) and (re.search(r"[/:]", hosts) or re.fullmatch(r"[\d.]+", hosts)):
             ipaddress.ip_network(hosts, strict=False)
         return {"ae_title": title, "hosts": hosts}
 
@@ -73,9 +94,7 @@ class Address(Section):
         return f"{self.ae_title}@{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
 
 
-class Destination(Section):
-    address: Address = Field(description="`AET@HOST:PORT`. That AE title may also send from that host.")
-    name: str = Field("", description="Names this destination's queue. By default its AE title.")
+class Recipient(Section):
     send: list[Literal["capture", "report"]] = Field(["capture", "report"], description="Which objects it gets.")
     transfer_syntax: TransferSyntax = Field(
         "explicit",
@@ -87,12 +106,31 @@ class Destination(Section):
     report_series_number: SeriesNumber | None = Field(None, description="In place of 9902.")
     report_series_description: SeriesDescription | None = Field(None, description="In place of `AI chest report`.")
     rejection_notes: bool = Field(True, description="Send a rejection note when delivered results are withdrawn.")
+
+
+class Destination(Recipient):
+    address: Address = Field(description="`AET@HOST:PORT`. That AE title may also send from that host.")
+    name: str = Field("", description="Names this destination's queue. By default its AE title.")
     tls: bool = Field(False, description="Connect with TLS, checking its certificate and presenting ours.")
+    commitment: bool = Field(False, description="Keep each result until it answers a request for storage commitment.")
 
     @model_validator(mode="before")
     @classmethod
     def _parse(cls, value: Any) -> Any:
         return {"address": value} if isinstance(value, str) else value
+
+
+class WebDestination(Recipient):
+    url: Url = Field(description="The server's DICOMweb root, without `/studies`.")
+    name: str = Field("dicomweb", description="Names its queue.")
+    token: Token | None = Field(None, description="A bearer token; or with `user`, that user's password.")
+    user: str = Field("", description="For HTTP basic authentication.")
+
+    commitment: ClassVar[bool] = False
+
+    @property
+    def address(self) -> str:
+        return self.url
 
 
 class Notifier(Section):
@@ -103,9 +141,7 @@ class Notifier(Section):
 
 class Webhook(Notifier):
     name: str = Field("webhook", description="Names its queue.")
-    url: Annotated[str, _text(r"https?://[\w.:\[\]-]+(/[!-~]*)?", "an http or https URL")] = Field(
-        description="Gets a POST of JSON."
-    )
+    url: Url = Field(description="Gets a POST of JSON.")
     secret: SecretStr = Field(min_length=16, description="Signs each request. At least 16 characters.")
     patient_data: bool = Field(False, description="Include the patient ID, accession number and study UID.")
     alerts: bool = Field(True, description="Also tell it of a destination that stays down, low disk and drift.")
@@ -172,20 +208,32 @@ class Settings(Section):
         None, description="The address to listen on. By default, loopback unless a peer is remote."
     )
     pacs: list[Destination] = Field([], description="Where results go.")
-    senders: list[Sender] = Field([], description="Who else may send: `AET@CIDR` or `AET@host`. `*` is any AE title.")
+    senders: list[Sender] = Field(
+        [],
+        description="Who else may send: `AET@CIDR`, `AET@host`, or with `tls.listen` `AET@cert:NAME`. "
+        "`*` is any AE title.",
+    )
+    stow_token: Annotated[SecretStr, _secret(r"[!-~]{16,}", "16 or more ASCII characters, without spaces")] | None = (
+        Field(None, description="Opens STOW-RS, on the console's port, to senders with this bearer token.")
+    )
     shadow: bool = Field(False, description="Analyze and record, but send nothing.")
     max_study_age_days: int | None = Field(None, ge=0, description="Results for an older study are not sent.")
     data_dir: Folder = Field(
         default_factory=lambda: platformdirs.user_data_path(NAME, False),
-        description="The database and the spool. By default the platform's folder for user data.",
+        description="The database, the spool and the pinned models. By default the platform's folder for user data.",
     )
-    model: Folder | None = Field(None, description="A model bundle's folder, in place of the default model.")
+    database: DatabaseUrl | None = Field(
+        None, description="`postgresql://USER:PASSWORD@HOST/NAME`, for several nodes. By default, SQLite in `data_dir`."
+    )
+    model: Folder | None = Field(None, description="A model bundle's folder, in place of the one that `data_dir` pins.")
+    shadow_candidate: bool = Field(False, description="Also score images with the candidate model, to compare the two.")
     runtime: Literal["auto", "openvino", "tensorflow"] = Field(
         "auto", description="`tensorflow`, `openvino`, or `auto`: the first if it sees a GPU, else the second."
     )
     workers: int = Field(1, ge=1, le=32, description="Processes that analyze. Each holds its own copy of the model.")
     console_port: Port = Field(8080, description="The web console, its API, and the probes.")
     log_format: Literal["plain", "json"] = Field("plain", description="`plain` or `json`, to standard error.")
+    dicomweb: list[WebDestination] = []
     webhook: list[Webhook] = []
     hl7: list[Hl7] = []
     console: Console = Console()
@@ -203,18 +251,25 @@ class Settings(Section):
         }
 
     @property
+    def recipients(self) -> dict[str, Destination | WebDestination]:
+        """All that get DICOM objects, by either protocol."""
+        return {**self.destinations, **{server.name: server for server in self.dicomweb}}
+
+    @property
     def notifiers(self) -> dict[str, Webhook | Hl7]:
         notifiers: list[Webhook | Hl7] = [*self.webhook, *self.hl7]
         return {notifier.name: notifier for notifier in notifiers}
 
     @property
     def queues(self) -> list[str]:
-        return [*self.destinations, *self.notifiers]
+        return [*self.recipients, *self.notifiers]
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        if len(set(self.queues)) < len(self.pacs) + len(self.webhook) + len(self.hl7):
+        if len(set(self.queues)) < len(self.pacs) + len(self.dicomweb) + len(self.webhook) + len(self.hl7):
             raise ValueError("two destinations have the same name or address; remove or rename one")
+        if not self.tls.listen and any(sender.hosts.startswith(CERTIFIED) for sender in self.senders):
+            raise ValueError("a sender is known by its certificate only with tls.listen = true")
         if self.port == self.console_port:
             raise ValueError("port and console_port are the same; change one")
         return self

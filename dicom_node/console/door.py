@@ -1,18 +1,24 @@
 """Every request passes here first. All is closed but the probes and signing in, whatever routes exist."""
 
+import hmac
 import ipaddress
+import math
 import re
 import secrets
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
+from pydantic import SecretStr
+from sqlalchemy.exc import DatabaseError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from dicom_node import metrics
 from dicom_node.config.settings import MIB, Console
 from dicom_node.console import access
 from dicom_node.console.rendering import page
+from dicom_node.receive import stow
 from dicom_node.store import accounts
 
 PROBES = {"/healthz", "/readyz", "/metrics"}
@@ -28,8 +34,8 @@ def refusal(request: Request, status: int, message: str, headers: dict[str, str]
 
 
 class Door:
-    def __init__(self, app: ASGIApp, settings: Console) -> None:
-        self._app, self._settings = app, settings
+    def __init__(self, app: ASGIApp, settings: Console, stow_token: SecretStr | None) -> None:
+        self._app, self._settings, self._stow_token = app, settings, stow_token
         self._hosts = {"localhost", "127.0.0.1", "::1", settings.bind, *(host.lower() for host in settings.hosts)} - {
             "0.0.0.0",
             "::",
@@ -38,7 +44,9 @@ class Door:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         request.state.nonce, request.state.user = secrets.token_urlsafe(16), None
-        limit = self._settings.upload_mb * MIB if scope["path"] in UPLOADS else LARGEST_FORM
+        limit: float = self._settings.upload_mb * MIB if scope["path"] in UPLOADS else LARGEST_FORM
+        if _is_stow(request):  # each of its objects has a limit of its own
+            limit = math.inf
         too_large = HTTPException(413, f"That is too large. Uploads are limited to {self._settings.upload_mb} MB.")
         received = 0
 
@@ -61,7 +69,9 @@ class Door:
             if int(request.headers.get("content-length", 0)) > limit:
                 raise too_large
         except HTTPException as error:
-            answer = refusal(request, error.status_code, error.detail)
+            answer = refusal(request, error.status_code, error.detail, dict(error.headers or {}))
+        except DatabaseError:
+            answer = refusal(request, 503, "The database does not answer. Try again in a moment.")
         await (answer or self._app)(scope, limited, guarded)
 
     def _admit(self, request: Request) -> Response | None:
@@ -76,6 +86,9 @@ class Door:
         if request.method != "GET" and request.headers.get("origin", f"//{host}").partition("//")[2] != host:
             raise HTTPException(403, "The request came from another site.")
 
+        if _is_stow(request):
+            self._require_stow_token(request)
+            return None
         if request.method == "GET" and (link := request.query_params.get("link")):
             return _follow_link(request, link)
         if (request.method, request.scope["path"]) != SIGN_IN:
@@ -83,6 +96,21 @@ class Door:
             if not request.state.user:
                 raise HTTPException(401, "Sign in first.")
         return None
+
+    def _require_stow_token(self, request: Request) -> None:
+        """It opens nothing else, and no account's token opens this."""
+        if not self._stow_token:
+            raise HTTPException(403, "STOW-RS is closed. Set stow_token to open it.")
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(
+            token.strip().encode(), self._stow_token.get_secret_value().encode()
+        ):
+            metrics.refusals.labels("sender").inc()
+            raise HTTPException(401, "Send the node's stow_token as a bearer token.", {"WWW-Authenticate": "Bearer"})
+
+
+def _is_stow(request: Request) -> bool:
+    return request.method == "POST" and bool(request.scope["path"].startswith(f"{stow.ROOT}/"))
 
 
 def _follow_link(request: Request, link: str) -> Response:

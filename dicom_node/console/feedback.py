@@ -69,7 +69,7 @@ def answer_review(visit: Anyone, ticket: str, given: Labels) -> dict[str, str]:
 def performance(visit: Anyone) -> dict[str, dict[str, Any]]:
     """Sensitivity and specificity here, from blind reviews and imported labels alone."""
     with visit.node.store.reading() as connection:
-        return labels.performance(connection, visit.node.bundle.digest[:16])
+        return labels.performance(connection, visit.node.bundle.short_digest)
 
 
 @router.post("/api/labels", openapi_extra=FILE_AS_BODY)

@@ -19,6 +19,7 @@ from dicom_node.console import feedback, people, status, studies, trial
 from dicom_node.console.access import Recent, Throttle
 from dicom_node.console.door import Door, refusal
 from dicom_node.logs import describe
+from dicom_node.receive import stow
 from inference.table import DataError
 
 if TYPE_CHECKING:
@@ -48,9 +49,9 @@ def application(node: "Node") -> FastAPI:
     # The usual documentation pages load scripts from the internet.
     app = FastAPI(title=NAME, version=__version__, openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     app.state.node, app.state.looks, app.state.throttle = node, Recent(), Throttle()
-    for part in (probes, studies.router, trial.router, status.router, feedback.router, people.router):
+    for part in (probes, studies.router, trial.router, status.router, feedback.router, people.router, stow.router):
         app.include_router(part)
-    app.add_middleware(Door, settings=node.settings.console)
+    app.add_middleware(Door, settings=node.settings.console, stow_token=node.settings.stow_token)
     for kind in (HTTPException, RequestValidationError, UserError, DataError, Exception):
         app.add_exception_handler(kind, _explain)
     return app

@@ -12,10 +12,10 @@ from dicom_node.config.settings import Hl7
 from dicom_node.console.access import Administrator, Anyone
 from dicom_node.console.rendering import page
 from dicom_node.deliver import messenger
-from dicom_node.deliver.link import Link
+from dicom_node.deliver.link import open_link
 from dicom_node.store import drift, history
 from dicom_node.store.disk import room
-from dicom_node.store.schema import alerts, deliveries, outages
+from dicom_node.store.schema import OWED, alerts, deliveries, outages
 from inference.bundle import CARD
 
 router = APIRouter(tags=["status"])
@@ -25,7 +25,7 @@ Name = Annotated[str, Body(embed=True)]
 @router.get("/api/status")
 def status(visit: Anyone) -> dict[str, Any]:
     node, settings = visit.node, visit.node.settings
-    addresses = {name: f"DICOM, {one.address}" for name, one in settings.destinations.items()} | {
+    addresses = {name: f"DICOM, {one.address}" for name, one in settings.recipients.items()} | {
         name: f"HL7, {one.address}" if isinstance(one, Hl7) else f"Webhook, {one.url.split('/')[2]}"
         for name, one in settings.notifiers.items()
     }
@@ -46,7 +46,7 @@ def status(visit: Anyone) -> dict[str, Any]:
             state = "down" if name in down else "refusing" if refusal else "up" if has_taken else "not used yet"
             destinations.append(
                 {"name": name, "address": addresses.get(name), "state": state if name in addresses else "removed"}
-                | {state: backlog.get((name, state), 0) for state in ("pending", "refused")}
+                | {state: backlog.get((name, state), 0) for state in OWED}
                 | {"error": down[name].error if name in down else refusal}
                 | {"since": history.moment(down[name].since) if name in down else None}
             )
@@ -65,6 +65,7 @@ def status(visit: Anyone) -> dict[str, Any]:
         ],
         "disk": {"free": free, "total": total, "room": room(node.store.spool, settings.limits).value},
         "model": {"title": node.bundle.title, "digest": node.bundle.digest, "runtime": node.runtime},
+        "candidate": node.candidate and {"title": node.candidate.title, "digest": node.candidate.digest},
     }
 
 
@@ -78,9 +79,13 @@ def echo(visit: Administrator, name: Name) -> dict[str, str]:
     if name in settings.notifiers:
         messenger.connect(settings, settings.notifiers[name]).close()
         return {"detail": f"{name} accepts connections."}
-    link = Link(settings, settings.destinations[name])
-    answered = link.echo()
-    link.close()
+    link = open_link(settings, settings.recipients[name])
+    try:
+        answered = link.echo()
+    finally:
+        link.close()
+    if name not in settings.destinations:
+        return {"detail": f"{name} {'answers a search' if answered else 'accepts connections'}."}
     if not answered:
         raise UserError(f"{name} accepts an association, but does not answer C-ECHO.")
     return {"detail": f"{name} answers C-ECHO."}

@@ -1,10 +1,8 @@
 """Studies: the list, each study's page, its pictures, and what can be done to it."""
 
-import csv
-import io
-import re
 from collections.abc import Iterator
 from datetime import date
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
@@ -16,7 +14,7 @@ from dicom_node.analyze.task import Errand
 from dicom_node.console.access import Administrator, Anyone, Visit
 from dicom_node.console.rendering import page
 from dicom_node.results.identity import Identity
-from dicom_node.store import history, requests
+from dicom_node.store import history, requests, table
 from dicom_node.store.schema import jobs, readings
 
 router = APIRouter(tags=["studies"])
@@ -56,7 +54,7 @@ class Search(BaseModel):
 def _described(connection: Connection, rows: list[Row[Any]]) -> list[dict[str, Any]]:
     return [
         summary
-        | {"patient_id": row.patient_id, "patient_name": Identity(**row.identity).patient_name if row.identity else ""}
+        | {"patient_name": Identity(**row.identity).patient_name if row.identity else ""}
         | {"has_picture": bool(row.file) and row.status in ("analyzed", "skipped"), "has_file": bool(row.file)}
         | {"has_heat": bool(row.findings and row.overlay and row.overlay["heat"])}
         for row, summary in zip(rows, history.summaries(connection, rows), strict=True)
@@ -92,32 +90,16 @@ def export_jobs(visit: Anyone, search: Annotated[Search, Query()]) -> Response:
     """Every job that matches."""
     with visit.changing("exported a list of studies"):
         names = [finding.name for finding in visit.node.bundle.description.findings]
-    plain = ["id", "received_at", "study_date", "accession", "patient_id", "patient_name", "status", "reason", "model"]
 
-    def lines() -> Iterator[str]:
-        yield (
-            "\ufeff"
-            + ",".join([*plain, "results", *(f"{name}_{part}" for name in names for part in ("result", "probability"))])
-            + "\r\n"
-        )
+    def every() -> Iterator[dict[str, Any]]:
         while found := _newest(visit, search, history.PAGE):
-            table = csv.writer(text := io.StringIO())
-            for job in found:
-                scores = [
-                    job["findings"].get(name, {}).get(part) for name in names for part in ("result", "probability")
-                ]
-                table.writerow([*(_inert(job[key]) for key in plain), history.delivery_state(job).strip("-"), *scores])
-            yield text.getvalue()
+            yield from found
             search.before = found[-1]["id"]
 
-    return StreamingResponse(
-        lines(), media_type="text/csv", headers={"Content-Disposition": 'attachment; filename="studies.csv"'}
-    )
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula. In much of Europe, a cell starts after a semicolon."""
-    return re.sub(r"(^|[;\t\r\n])([\s\"]*[=+@-])", r"\1'\2", value) if isinstance(value, str) else value
+    lines = table.lines(every(), names)
+    pieces = iter(lambda: "".join(islice(lines, history.PAGE)), "")
+    headers = {"Content-Disposition": 'attachment; filename="studies.csv"'}
+    return StreamingResponse(pieces, media_type="text/csv", headers=headers)
 
 
 @router.get("/api/jobs/{job_id}")

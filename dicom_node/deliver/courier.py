@@ -2,19 +2,18 @@
 
 import logging
 
-from dicom_node import UserError, metrics
+from sqlalchemy.exc import OperationalError
+
+from dicom_node import metrics
 from dicom_node.config.settings import Settings
 from dicom_node.logs import describe
+from dicom_node.network.connecting import Unreachable
 from dicom_node.service import Service
 from dicom_node.store import deliveries
 from dicom_node.store.database import Store
 from dicom_node.store.deliveries import Delivery
 
 log = logging.getLogger(__name__)
-
-
-class Unreachable(UserError):
-    """No connection. Nothing was sent."""
 
 
 def back_off(failures: int, cap: float) -> float:
@@ -27,7 +26,7 @@ class Courier(Service):
     def __init__(self, store: Store, settings: Settings, name: str) -> None:
         super().__init__(f"delivery to {name}")
         self._store, self._settings, self._queue = store, settings, name
-        self._failures, self._outage, self._trouble = 0, "unknown", ""
+        self._failures, self._complaint = 0, ""
 
     def connect(self) -> None:
         raise NotImplementedError
@@ -40,40 +39,44 @@ class Courier(Service):
         settings = self._settings
         if not deliveries.is_due(self._store, self._queue, settings.shadow):
             return False
-        try:
-            self.connect()
-        except Unreachable as error:
-            if str(error) != self._outage:
-                log.warning("%s What it is owed is kept, and tried again.", error)
-            self._set_outage(str(error))
-            self.stopping.wait(back_off(self._failures, settings.limits.retry_seconds))
-            self._failures += 1
+        if not self._reach():
             return True
-        self._failures = 0
         if delivery := deliveries.claim(self._store, self._queue, settings.limits.idle_seconds, settings.shadow):
-            self._trouble = ""
             try:
                 with metrics.stage_seconds.labels("deliver").time():
                     self.deliver(delivery)
             except Exception as error:
                 self._postpone(delivery, describe(error))
-            self._set_outage(self._trouble)
+        return delivery is not None
+
+    def _reach(self) -> bool:
+        """Connect, or else record why not and wait a while."""
+        try:
+            self.connect()
+        except Unreachable as error:
+            if self._complaint != str(error):
+                self._complaint = str(error)
+                log.warning("%s What it is owed is kept, and tried again.", error)
+            deliveries.record_outage(self._store, self._queue, str(error))
+            self.stopping.wait(back_off(self._failures, self._settings.limits.retry_seconds))
+            self._failures += 1
+            return False
+        self._failures, self._complaint = 0, ""
         return True
 
-    def _set_outage(self, error: str) -> None:
-        """A destination is down from its first failure until it next gives a final answer."""
-        if error != self._outage:
-            deliveries.record_outage(self._store, self._queue, error or None)
-            self._outage = error
-
-    def _delivered(self, delivery: Delivery) -> None:
-        deliveries.delivered(self._store, delivery)
+    def _delivered(self, delivery: Delivery, state: str = "delivered") -> None:
+        while True:  # waits out a database that is restarting, or what was just sent would be sent again
+            try:
+                deliveries.delivered(self._store, delivery, state)
+                break
+            except OperationalError:
+                if self.stopping.wait(0.25):
+                    raise
         log.info("%s delivered to %s", _named(delivery), self._queue)
 
     def _postpone(self, delivery: Delivery, error: str) -> None:
         pause = back_off(delivery.attempts, self._settings.limits.retry_seconds)
         deliveries.postpone(self._store, delivery, error, pause)
-        self._trouble = error
         log.warning("%s not delivered: %s Next try in %g s.", _named(delivery), error, pause)
         # A busy destination is not offered its whole backlog at once. One bad object holds the rest up no longer.
         self.stopping.wait(min(pause, 1))

@@ -1,18 +1,21 @@
-"""Delivery by C-STORE."""
+"""Delivery of DICOM objects, by C-STORE or STOW-RS."""
 
 import logging
 import time
+from functools import partial
 
 from pydicom import dcmread
 from pydicom.uid import UID
 
 from dicom_node.analyze.task import StoredResult
 from dicom_node.config.settings import Settings
+from dicom_node.deliver import commitment
 from dicom_node.deliver.courier import Courier
 from dicom_node.deliver.encoding import prepared
-from dicom_node.deliver.link import REPORT_CLASSES, Link, is_permanent, is_stored, refusal
+from dicom_node.deliver.link import REPORT_CLASSES, Link, is_permanent, is_stored, open_link, refusal
+from dicom_node.deliver.web_link import WebLink
 from dicom_node.results.instance import Reference, new_uid
-from dicom_node.store import deliveries
+from dicom_node.store import commitments, deliveries
 from dicom_node.store.database import Store
 from dicom_node.store.deliveries import Delivery
 
@@ -24,17 +27,32 @@ IDLE_SECONDS, OPEN_SECONDS = 2, 20
 class DicomCourier(Courier):
     def __init__(self, store: Store, settings: Settings, name: str) -> None:
         super().__init__(store, settings, name)
-        self._destination = settings.destinations[name]
-        self._link: Link | None = None
+        self._destination = settings.recipients[name]
+        self._link: Link | WebLink | None = None
+        self._commits = self._destination.commitment
+        if not self._commits:
+            commitments.waive(store, name)
 
     def step(self) -> bool:
         link, now = self._link, time.monotonic()
         if link and (not link.is_open or now - link.used > IDLE_SECONDS or now - link.opened > OPEN_SECONDS):
             self.finish()
-        return super().step()
+        return super().step() or (self._commits and not self._settings.shadow and self._ask_to_commit())
+
+    def _ask_to_commit(self) -> bool:
+        """Once the queue is empty, so that one request covers a burst."""
+        if not commitments.is_due(self._store, self._queue):
+            return False
+        if self._reach() and isinstance(self._link, Link):
+            transaction = new_uid()
+            references = commitments.claim(self._store, self._queue, transaction, self._settings.limits.retry_seconds)
+            if references and not self._link.ask_to_commit(commitment.request(transaction, references)):
+                log.error("%s took no request for storage commitment. Enable it there, or switch it off.", self._queue)
+        return True
 
     def connect(self) -> None:
-        self._link = self._link or Link(self._settings, self._destination)
+        take_report = partial(commitment.take_report, self._store)
+        self._link = self._link or open_link(self._settings, self._destination, take_report)
 
     def finish(self) -> None:
         link, self._link = self._link, None
@@ -56,12 +74,14 @@ class DicomCourier(Courier):
             self.finish()
             return self._postpone(delivery, f"{self._destination.address} broke off, or did not answer.")
         if is_stored(status):
-            return self._delivered(delivery)
+            return self._delivered(
+                delivery, "uncommitted" if self._commits and result.kind != "rejection" else "delivered"
+            )
         if is_permanent(status):
             return self._refused(delivery, link, f" with status {status:04X}")
         return self._postpone(delivery, f"{self._destination.address} answered with status {status:04X}.")
 
-    def _refused(self, delivery: Delivery, link: Link, how: str) -> None:
+    def _refused(self, delivery: Delivery, link: Link | WebLink, how: str) -> None:
         result = delivery.result
         refused = UID(result.reference.sop_class_uid)
         # A class refused by its status is not tried again; one refused at negotiation may have any other.

@@ -8,7 +8,7 @@ import numpy as np
 from pydicom import Dataset, dcmread, dcmwrite, uid
 from pydicom.encaps import encapsulate
 
-from dicom_node.config.settings import Destination
+from dicom_node.config.settings import Recipient
 from dicom_node.results.identity import Identity
 
 UNCOMPRESSED = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
@@ -29,14 +29,14 @@ ENCODERS: dict[str, Callable[[np.ndarray], bytes | bytearray]] = {
 }
 
 
-def syntaxes_for(sop_class: str, destination: Destination) -> list[uid.UID]:
+def syntaxes_for(sop_class: str, destination: Recipient) -> list[uid.UID]:
     """In order of preference."""
     wanted = SYNTAXES[destination.transfer_syntax]
     usable = sop_class == uid.SecondaryCaptureImageStorage or not wanted.is_compressed
     return list(dict.fromkeys([wanted] * usable + UNCOMPRESSED))
 
 
-def prepared(result: Dataset, kind: str, identity: Identity, destination: Destination, syntax: uid.UID) -> Dataset:
+def prepared(result: Dataset, kind: str, identity: Identity, destination: Recipient, syntax: uid.UID) -> Dataset:
     for keyword, setting in [("SeriesNumber", "series_number"), ("SeriesDescription", "series_description")]:
         if value := getattr(destination, f"{kind}_{setting}", None):
             setattr(result, keyword, value)

@@ -5,8 +5,9 @@ import socket
 from datetime import datetime
 
 from dicom_node.config.settings import Hl7
-from dicom_node.results.instance import DISCLAIMER, PRIVATE_SCHEME
+from dicom_node.results.instance import DISCLAIMER
 from dicom_node.store.deliveries import Delivery
+from inference.bundle import PRIVATE_SCHEME
 
 START, END = b"\x0b", b"\x1c\r"
 ESCAPES = str.maketrans(

@@ -1,15 +1,18 @@
 """An association with one destination, and what its answers mean."""
 
-import ssl
 import time
+from collections.abc import Callable
+from typing import Any
 
 from pydicom import Dataset, uid
-from pynetdicom import build_context
+from pynetdicom import build_context, evt
+from pynetdicom.events import Event
 
-from dicom_node.config.settings import Destination, Settings
-from dicom_node.deliver.courier import Unreachable
+from dicom_node.config.settings import Destination, Settings, WebDestination
 from dicom_node.deliver.encoding import syntaxes_for
-from dicom_node.network import tls, transport
+from dicom_node.deliver.web_link import WebLink
+from dicom_node.network import transport
+from dicom_node.network.associating import associate
 
 REPORT_CLASSES = [uid.Comprehensive3DSRStorage, uid.ComprehensiveSRStorage, uid.EnhancedSRStorage]
 CLASSES = {
@@ -17,6 +20,8 @@ CLASSES = {
     "report": REPORT_CLASSES,
     "rejection": [uid.KeyObjectSelectionDocumentStorage],
 }
+Handler = Callable[[Event], Any] | None
+COMMITMENT_INSTANCE = "1.2.840.10008.1.20.1.1"
 DUPLICATE_INSTANCE = 0x0111
 WARNINGS = {0x0001, 0x0107, 0x0116}
 # PS3.4 B.2.3 and PS3.7 C. Everything else, A7xx and "processing failure" among it, is worth another try.
@@ -31,7 +36,7 @@ def is_permanent(status: int) -> bool:
     return status in PERMANENT or status >> 8 == 0xA9 or status >> 12 == 0xC
 
 
-def refusal(destination: Destination, ae_title: str, kind: str, how: str = "") -> str:
+def refusal(destination: Destination | WebDestination, ae_title: str, kind: str, how: str = "") -> str:
     """What happened, and what to do."""
     classes = " and ".join(sop_class.name.removesuffix(" Storage") for sop_class in CLASSES[kind])
     happened = f"{destination.address} refused {classes}{how}."
@@ -45,9 +50,8 @@ def refusal(destination: Destination, ae_title: str, kind: str, how: str = "") -
 
 
 class Link:
-    def __init__(self, settings: Settings, destination: Destination) -> None:
+    def __init__(self, settings: Settings, destination: Destination, take_commitment: Handler = None) -> None:
         self._destination = destination
-        address = destination.address
         # One syntax to a context, so that the choice among those accepted is ours.
         contexts = [build_context(transport.VERIFICATION)] + [
             build_context(sop_class, syntax)
@@ -55,22 +59,9 @@ class Link:
             for sop_class in classes
             for syntax in syntaxes_for(sop_class, destination)
         ]
-        secure = tls.context(settings.tls, listening=False) if destination.tls else None
-        try:
-            peer = (address.host, address.port)
-            self._association = transport.associate(
-                settings.ae_title, address.ae_title, peer, contexts, settings.limits, secure
-            )
-        except ssl.SSLError as error:
-            raise Unreachable(f"No TLS session with {address}: {error}. Check both sides' certificates.") from error
-        except (OSError, UnicodeError) as error:
-            raise Unreachable(f"{address} cannot be reached: {error}. Check the address, and that it is up.") from error
-        answer = self._association.acceptor.primitive
-        if answer and self._association.is_rejected:
-            remedy = f" Add {settings.ae_title} to it as a known node, and check its AE title." * (answer.result == 1)
-            raise Unreachable(f"{address} rejected the association: {answer.reason_str}.{remedy}")
-        if not answer:
-            raise Unreachable(f"{address} gave no DICOM answer. Check the port, and whether it expects TLS.")
+        contexts += [build_context(transport.COMMITMENT)] * destination.commitment
+        handlers = [(evt.EVT_N_EVENT_REPORT, take_commitment)] if take_commitment else []
+        self._association = associate(settings, destination, contexts, evt_handlers=handlers)
         self._accepted = {(one.abstract_syntax, one.transfer_syntax[0]) for one in self._association.accepted_contexts}
         self._messages = 0
         self.opened = self.used = time.monotonic()
@@ -86,8 +77,18 @@ class Link:
         )
 
     def echo(self) -> bool:
-        offered = any(sop_class == transport.VERIFICATION for sop_class, _ in self._accepted)
-        return offered and self._association.send_c_echo().get("Status") == 0
+        return self.offers(transport.VERIFICATION) and self._association.send_c_echo().get("Status") == 0
+
+    def offers(self, sop_class: str) -> bool:
+        return any(sop_class == accepted for accepted, _ in self._accepted)
+
+    def ask_to_commit(self, request: Dataset) -> bool:
+        """Whether the request was taken. The answer comes later."""
+        if not (self.is_open and self.offers(transport.COMMITMENT)):
+            return False
+        answer, _ = self._association.send_n_action(request, 1, transport.COMMITMENT, COMMITMENT_INSTANCE)
+        self.used = time.monotonic()
+        return answer.get("Status") == 0
 
     def store(self, result: Dataset) -> int | None:
         """The status, or None if none came."""
@@ -100,3 +101,11 @@ class Link:
 
     def close(self) -> None:
         self._association.release()
+
+
+def open_link(
+    settings: Settings, destination: Destination | WebDestination, take_commitment: Handler = None
+) -> Link | WebLink:
+    if isinstance(destination, WebDestination):
+        return WebLink(settings, destination)
+    return Link(settings, destination, take_commitment)

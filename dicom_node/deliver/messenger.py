@@ -1,15 +1,14 @@
 """Delivery of messages: to a webhook, or to an HL7 receiver."""
 
 import logging
-import socket
-import ssl
 import time
-from urllib.parse import urlsplit
+from contextlib import closing
+from typing import Any
 
 from dicom_node.config.settings import Hl7, Settings, Webhook
 from dicom_node.deliver import hl7, webhook
-from dicom_node.deliver.courier import Courier, Unreachable
-from dicom_node.network import tls
+from dicom_node.deliver.courier import Courier
+from dicom_node.network.connecting import to_hl7, to_web
 from dicom_node.store import deliveries
 from dicom_node.store.database import Store
 from dicom_node.store.deliveries import Delivery
@@ -18,30 +17,15 @@ log = logging.getLogger(__name__)
 STALE_SECONDS = 86400
 
 
-def connect(settings: Settings, notifier: Webhook | Hl7) -> socket.socket:
-    if isinstance(notifier, Hl7):
-        host, port = notifier.address.host, notifier.address.port
-        secure = tls.context(settings.tls, listening=False) if notifier.tls else None
-    else:
-        url = urlsplit(notifier.url)
-        host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
-        secure = ssl.create_default_context() if url.scheme == "https" else None
-        if secure and settings.tls.authorities:
-            secure.load_verify_locations(settings.tls.authorities)
-    try:
-        connection = socket.create_connection((host, port), settings.limits.connect_seconds)
-        connection = secure.wrap_socket(connection, server_hostname=host) if secure else connection
-    except (OSError, UnicodeError) as error:
-        raise Unreachable(f"{notifier.name} ({host} port {port}) cannot be reached: {error}.") from error
-    connection.settimeout(settings.limits.idle_seconds)
-    return connection
+def connect(settings: Settings, notifier: Webhook | Hl7) -> Any:
+    return to_hl7(settings, notifier) if isinstance(notifier, Hl7) else to_web(settings, notifier.name, notifier.url)
 
 
 class Messenger(Courier):
     def __init__(self, store: Store, settings: Settings, name: str) -> None:
         super().__init__(store, settings, name)
         self._notifier = settings.notifiers[name]
-        self._connection: socket.socket | None = None
+        self._connection: Any = None
 
     def connect(self) -> None:
         self.finish()
@@ -53,7 +37,7 @@ class Messenger(Courier):
 
     def deliver(self, delivery: Delivery) -> None:
         assert delivery.payload and self._connection
-        with self._connection as connection:
+        with closing(self._connection) as connection:
             # A correction or retraction matters however late it is.
             if delivery.payload["event"] == "result" and time.time() - delivery.payload["at"] > STALE_SECONDS:
                 return deliveries.give_up(self._store, delivery, "cancelled", "more than a day old, so no longer news")

@@ -2,12 +2,11 @@
 
 import hmac
 import json
-import socket
 import time
 from http.client import HTTPConnection
-from urllib.parse import urlsplit
 
 from dicom_node.config.settings import Webhook
+from dicom_node.network.connecting import target_of
 from dicom_node.results.instance import DISCLAIMER
 from dicom_node.store.deliveries import Delivery
 from dicom_node.store.history import moment
@@ -15,7 +14,7 @@ from dicom_node.store.history import moment
 WORTH_ANOTHER_TRY = {408, 425, 429}
 
 
-def send(connection: socket.socket, webhook: Webhook, delivery: Delivery) -> tuple[str | None, bool]:
+def send(client: HTTPConnection, webhook: Webhook, delivery: Delivery) -> tuple[str | None, bool]:
     """What went wrong, if anything, and whether that is final."""
     assert delivery.payload
     news = (
@@ -36,12 +35,7 @@ def send(connection: socket.socket, webhook: Webhook, delivery: Delivery) -> tup
         "Dicom-Node-Timestamp": now,
         "Dicom-Node-Signature": f"sha256={signature}",
     }
-
-    # No proxy and no redirect: the message goes to the configured host or nowhere.
-    url = urlsplit(webhook.url)
-    client = HTTPConnection(url.netloc)
-    client.sock = connection
-    client.request("POST", url._replace(scheme="", netloc="", fragment="").geturl() or "/", body, headers)
+    client.request("POST", target_of(webhook.url), body, headers)
     with client.getresponse() as response:
         status = response.status
     if 200 <= status < 300:

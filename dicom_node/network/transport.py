@@ -30,6 +30,7 @@ from dicom_node.config.settings import Limits
 IMPLEMENTATION_UID = UID("2.25.302847146219503481760384195628840317529")
 IMPLEMENTATION_NAME = f"DICOM_NODE_{__version__}"
 VERIFICATION = UID("1.2.840.10008.1.1")
+COMMITMENT = UID("1.2.840.10008.1.20.1")
 MAX_PDU = 2**20
 MAX_MESSAGE = 2**20  # anything but a stored object
 TICK = 0.25  # how often a resting association looks at its timers
@@ -64,7 +65,9 @@ class Checkpoint(threading.Event):
         has_request = association.is_acceptor and not association.dimse.msg_queue.empty()
         if not has_request and association.dul.to_user_queue.empty():
             self.stirred.wait(TICK)
-        return super().wait(timeout)
+        while not super().wait(TICK):
+            association._is_paused = True  # a thread that took an event report unsays it, and a sender waits for it
+        return True
 
 
 class Wire(DULServiceProvider):
@@ -248,9 +251,16 @@ class _Connected(AssociationSocket):
 
 
 def associate(
-    calling: str, called: str, peer: tuple[str, int], contexts: list[Any], limits: Limits, tls: ssl.SSLContext | None
+    calling: str,
+    called: str,
+    peer: tuple[str, int],
+    contexts: list[Any],
+    limits: Limits,
+    tls: ssl.SSLContext | None,
+    open_sink: OpenSink | None = None,
+    **options: Any,
 ) -> Association:
-    """Ask for an association. A connection that fails raises its own OSError."""
+    """Ask for an association, with pynetdicom's `options`. A connection that fails raises its own OSError."""
     connection = socket.create_connection(peer, limits.connect_seconds)
     if tls:
         connection = tls.wrap_socket(connection, server_hostname=peer[0])
@@ -258,7 +268,7 @@ def associate(
 
     class Requestor(AE):
         def _create_socket(self, association: Association, address: AddressInformation, _: Any) -> AssociationSocket:
-            Wire(association, limits)
+            Wire(association, limits, open_sink)
             take = association.dimse.get_msg
             association.dimse.get_msg = lambda block=False: take(True) if block else (None, None)  # type: ignore[method-assign]
             carrier = _Connected(association, address=address)
@@ -269,4 +279,4 @@ def associate(
 
     requestor: AE = entity(calling, Requestor)
     requestor.connection_timeout = limits.connect_seconds
-    return requestor.associate(connection.getpeername()[0], peer[1], contexts, called, MAX_PDU)
+    return requestor.associate(connection.getpeername()[0], peer[1], contexts, called, MAX_PDU, **options)

@@ -1,11 +1,13 @@
-"""Who may send: an AE title from a range of addresses."""
+"""Who may send: an AE title from a range of addresses, or with a certificate."""
 
 import contextlib
 import ipaddress
 import socket
+import ssl
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from typing import Any
 
-from dicom_node.config.settings import Sender, Settings
+from dicom_node.config.settings import CERTIFIED, Sender, Settings
 
 ANY_TITLE = "*"
 THIS_MACHINE = [Sender(ae_title=ANY_TITLE, hosts="127.0.0.0/8"), Sender(ae_title=ANY_TITLE, hosts="::1")]
@@ -16,9 +18,19 @@ def senders(settings: Settings) -> list[Sender]:
     return [*named, *settings.senders] or THIS_MACHINE
 
 
-def admits(allowed: list[Sender], ae_title: str, address: IPv4Address | IPv6Address) -> bool:
-    titled = (sender for sender in allowed if sender.ae_title in (ANY_TITLE, ae_title))
-    return any(address in network for sender in titled for network in _networks(sender.hosts))
+def admits(allowed: list[Sender], ae_title: str, address: IPv4Address | IPv6Address, certified: list[str]) -> bool:
+    return any(
+        sender.hosts.lower() in certified or any(address in network for network in _networks(sender.hosts))
+        for sender in allowed
+        if sender.ae_title in (ANY_TITLE, ae_title)
+    )
+
+
+def certified_names(connection: socket.socket) -> list[str]:
+    """The DNS names and the common name of the peer's verified certificate, as `senders` would give them."""
+    certificate: Any = connection.getpeercert() if isinstance(connection, ssl.SSLSocket) else {}
+    fields = [*certificate.get("subjectAltName", ()), *(one for part in certificate.get("subject", ()) for one in part)]
+    return [CERTIFIED + name.lower() for kind, name in fields if kind in ("DNS", "commonName")]
 
 
 def listening_address(settings: Settings) -> str:
@@ -29,7 +41,7 @@ def listening_address(settings: Settings) -> str:
     hosts = [sender.hosts for sender in allowed]
     # A name is taken to be remote: what it resolves to can change while the node runs.
     local = all(host == "localhost" or (_is_literal(host) and _networks(host)[0].is_loopback) for host in hosts)
-    ipv6 = [":" in host for host in hosts]
+    ipv6 = [":" in host.removeprefix(CERTIFIED) for host in hosts]
     if local and len(set(ipv6)) == 1:
         return "::1" if ipv6[0] else "127.0.0.1"
     return "::" if any(ipv6) else "0.0.0.0"
@@ -47,6 +59,8 @@ def _is_literal(hosts: str) -> bool:
 
 
 def _networks(hosts: str) -> list[IPv4Network | IPv6Network]:
+    if hosts.startswith(CERTIFIED):
+        return []
     if _is_literal(hosts):
         return [ipaddress.ip_network(hosts, strict=False)]
     with contextlib.suppress(OSError, UnicodeError):

@@ -8,10 +8,12 @@ import ssl
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from pynetdicom import build_context, evt
 from pynetdicom.association import Association
+from pynetdicom.events import Event
 
 from dicom_node import metrics
 from dicom_node.config.settings import Settings
@@ -29,10 +31,10 @@ UNKNOWN_SENDER, TOO_BUSY = (1, 1, 3), (2, 3, 2)
 
 
 class Listener(Service):
-    def __init__(self, settings: Settings, intake: Intake) -> None:
+    def __init__(self, settings: Settings, intake: Intake, take_commitment: Callable[[Event], Any]) -> None:
         """Takes the port at once, but answers only when started."""
         super().__init__("listener")
-        self._settings, self._intake = settings, intake
+        self._settings, self._intake, self._take_commitment = settings, intake, take_commitment
         self._senders = admission.senders(settings)
         self._tls = tls.context(settings.tls, listening=True) if settings.tls.listen else None
         self._ae = transport.entity(settings.ae_title)
@@ -79,11 +81,15 @@ class Listener(Service):
             if isinstance(connection, ssl.SSLSocket):
                 connection.settimeout(limits.connect_seconds)
                 connection.do_handshake()
+            certified = admission.certified_names(connection)
             handlers = [
-                (evt.EVT_REQUESTED, lambda event: self._consider(event.assoc, address)),
+                (evt.EVT_REQUESTED, lambda event: self._consider(event.assoc, address, certified)),
                 (evt.EVT_C_STORE, self._intake.take),
+                (evt.EVT_N_EVENT_REPORT, self._take_commitment),
             ]
             transport.serve(self._ae, connection, limits, self._intake.open, handlers)
+        except ssl.SSLEOFError:  # a load balancer that only looks whether the port is open
+            pass
         except ssl.SSLError as error:
             metrics.refusals.labels("tls").inc()
             log.warning("no TLS session with %s: %s", address, error)
@@ -97,18 +103,16 @@ class Listener(Service):
                 self._unintroduced.pop(threading.current_thread(), None)
                 self._admitted.discard(threading.current_thread())
 
-    def _consider(self, association: Association, address: Any) -> None:
+    def _consider(self, association: Association, address: Any, certified: list[str]) -> None:
         # pynetdicom carries on if this handler raises. Until the last line, nothing would be accepted.
         request = association.requestor.primitive
         assert request
         title, proposals = request.calling_ae_title, request.presentation_context_definition_list
         request.presentation_context_definition_list = []
-        if not admission.admits(self._senders, title, address):
+        if not admission.admits(self._senders, title, address, certified):
             metrics.refusals.labels("sender").inc()
-            self.refused.append((time.time(), f"{title}@{address}"))
-            log.warning(
-                "refused a sender that is not allowed; to admit it, add  --sender %s", shlex.quote(f"{title}@{address}")
-            )
+            self.refused.append((time.time(), sender := f"{title}@{certified[0] if certified else address}"))
+            log.warning("refused a sender that is not allowed; to admit it, add  --sender %s", shlex.quote(sender))
             return _reject(association, UNKNOWN_SENDER)
         with self._lock:
             if has_room := len(self._admitted) < self._settings.limits.associations:
@@ -121,7 +125,9 @@ class Listener(Service):
         # The sender's first choice is how it holds the image, so it is taken if it can be read.
         for proposal in proposals:
             proposal.transfer_syntax = sorted(proposal.transfer_syntax, key=lambda one: one not in TRANSFER_SYNTAXES)
-        association.acceptor.supported_contexts = [build_context(transport.VERIFICATION)]
+        reports = build_context(transport.COMMITMENT)
+        reports.scu_role, reports.scp_role = False, True  # the roles that the PACS may take
+        association.acceptor.supported_contexts = [build_context(transport.VERIFICATION), reports]
         request.presentation_context_definition_list = proposals
         return None
 

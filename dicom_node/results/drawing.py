@@ -12,7 +12,7 @@ from dicom_node.results.picture import HEAT, WIDTH, Overlay, shown
 from inference.bundle import Result
 
 MARGIN = 28
-LARGE, MEDIUM, SMALL = 36, 25, 22
+LARGE, MEDIUM, SMALL, TINY = 36, 25, 22, 20
 Colour = tuple[int, int, int]
 PANEL, WHITE, GREY, NOT_ANALYZED = (18, 21, 26), (238, 240, 243), (172, 179, 189), (205, 160, 255)
 # No green for a negative: it is no all-clear.
@@ -64,7 +64,7 @@ def _lines(analysis: Analysis, model: str) -> list[Line]:
             if finding.wording.caveat:
                 lines.append(Line(finding.wording.caveat))
         lines += [Line(note, SMALL, WHITE) for note in analysis.notes]
-    return [*lines, Line(DISCLAIMER, SMALL, WHITE, model[:44], 16)]
+    return [*lines, Line(DISCLAIMER, SMALL, WHITE, space_above=16), Line(model, TINY)]
 
 
 def _panel(lines: tuple[Line, ...]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What every object that the node makes has in common."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,7 +13,6 @@ from dicom_node import NAME, __version__
 from dicom_node.results.identity import Identity
 
 DISCLAIMER = "Research use only. Not a diagnosis."
-PRIVATE_SCHEME = "99DICOMNODE"
 SERIES = {
     "capture": (9901, "AI chest capture"),
     "report": (9902, "AI chest report"),
@@ -89,7 +89,7 @@ def new_series(kind: str) -> dict[str, Any]:
     }
 
 
-def sign(result: Dataset, identity: Identity, device_uid: str, model: str = "") -> Dataset:
+def sign(result: Dataset, identity: Identity, device_uid: str, model: Sequence[str] = ()) -> Dataset:
     """Put the patient's identity and the node's own on a finished object."""
     identity.stamp(result)
     now = datetime.now()
@@ -101,7 +101,7 @@ def sign(result: Dataset, identity: Identity, device_uid: str, model: str = "") 
             PurposeOfReferenceCodeSequence=[code_item(Code("109102", "DCM", "Processing Equipment"))],
             Manufacturer=NAME,
             ManufacturerModelName=NAME,
-            SoftwareVersions=[__version__, model[:64]] if model else __version__,
+            SoftwareVersions=[__version__, *(part[:64] for part in model)],
             DeviceUID=device_uid,
         )
     ]

@@ -21,7 +21,8 @@ def build_pair(
     source = Reference.to_source(analysis.identity)
     source = replace(source, series_uid=source.series_uid or new_uid())
     pair = {
-        "capture": build_capture(draw(analysis, model.bundle.title), source, replaces.get("capture", ())),
+        "capture": build_capture(draw(analysis, model.title), source, replaces.get("capture", ())),
         "report": build_report(analysis, source, model, device_uid, replaces.get("report", ())),
     }
-    return {kind: sign(result, analysis.identity, device_uid, model.bundle.title) for kind, result in pair.items()}
+    made_by = (model.bundle.title, *model.parameters)
+    return {kind: sign(result, analysis.identity, device_uid, made_by) for kind, result in pair.items()}

@@ -12,9 +12,9 @@ from pydicom.sr.coding import Code
 from dicom_node import NAME
 from dicom_node.analyze.analysis import Analysis
 from dicom_node.results.form import Form, lengths
-from dicom_node.results.instance import DISCLAIMER, PRIVATE_SCHEME, Reference, new_series, new_uid
+from dicom_node.results.instance import DISCLAIMER, Reference, new_series, new_uid
 from dicom_node.screen.reasons import Status
-from inference.bundle import Concept, MeasureText, Result
+from inference.bundle import PRIVATE_SCHEME, Concept, MeasureText, Result
 from inference.ensemble import Ensemble
 from inference.fusion import Score
 
@@ -58,8 +58,7 @@ def build_report(
     outcome = (codes.DCM.SummaryOfAnalyses, OUTCOMES[analysis.status])
     groups.append(Group("analysis", outcome, (*not_analyzed, *analysis.notes, DISCLAIMER)))
 
-    runtime = f"runtime={model.runtime.name} {model.runtime.precision}"
-    algorithm = (model.description.name, model.description.version, (f"digest={model.bundle.digest[:16]}", runtime))
+    algorithm = (model.description.name, model.description.version, model.parameters)
     uids = [source.sop_instance_uid, *(new_uid() for _ in groups)]
     report = _form(tuple(groups), algorithm, device_uid, source.sop_class_uid, lengths(uids)).filled(uids, numbers)
     report.SeriesInstanceUID, report.SOPInstanceUID = new_uid(), new_uid()

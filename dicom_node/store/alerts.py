@@ -8,7 +8,7 @@ from dicom_node.config.settings import Settings
 from dicom_node.store import drift
 from dicom_node.store.database import NOW, Store
 from dicom_node.store.disk import Room
-from dicom_node.store.jobs import add_message
+from dicom_node.store.outbox import add_message
 from dicom_node.store.schema import alerts, deliveries, outages
 
 log = logging.getLogger(__name__)
@@ -18,18 +18,24 @@ DISK = {Room.LOW: "The disk is filling up.", Room.NONE: "The disk is nearly full
 def review(store: Store, settings: Settings, room: Room) -> None:
     with store.reading() as connection:
         current = _conditions(connection, settings, room)
-        known = {key: text for key, text in connection.execute(select(alerts.c.key, alerts.c.text))}  # noqa: C416
+        if current.keys() == _raised(connection).keys():
+            return
     listeners = [webhook.name for webhook in settings.webhook if webhook.alerts]
-    for key in sorted(current.keys() ^ known.keys()):
-        text, event = (current[key], "alert") if key in current else (known[key], "resolved")
-        with store.writing() as connection:
+    with store.writing() as connection:
+        known = _raised(connection)  # again, since another node may have been first
+        for key in sorted(current.keys() ^ known.keys()):
+            text, event = (current[key], "alert") if key in current else (known[key], "resolved")
             begin, end = insert(alerts).values(key=key, since=NOW, text=text), delete(alerts).where(alerts.c.key == key)
             connection.execute(begin if key in current else end)
             if listeners:
                 add_message(
                     connection, None, "alert", {"event": event, "kind": key.partition(" ")[0], "text": text}, listeners
                 )
-        log.log(logging.WARNING if key in current else logging.INFO, "%s: %s", event, text)
+            log.log(logging.WARNING if key in current else logging.INFO, "%s: %s", event, text)
+
+
+def _raised(connection: Connection) -> dict[str, str]:
+    return {row.key: row.text for row in connection.execute(select(alerts))}
 
 
 def _conditions(connection: Connection, settings: Settings, room: Room) -> dict[str, str]:

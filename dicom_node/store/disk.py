@@ -14,5 +14,9 @@ class Room(Enum):
 
 def room(spool: Spool, limits: Limits) -> Room:
     free, total = spool.disk()
-    floor = min(1024 * MIB, total / 20) if limits.min_free_mb is None else limits.min_free_mb * MIB
-    return Room.NONE if free < floor else Room.LOW if free < 3 * floor else Room.AMPLE
+    least = floor(total, limits)
+    return Room.NONE if free < least else Room.LOW if free < 3 * least else Room.AMPLE
+
+
+def floor(total: int, limits: Limits) -> float:
+    return min(1024 * MIB, total / 20) if limits.min_free_mb is None else limits.min_free_mb * MIB

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, select, text
 
 from dicom_node.store.schema import tallies
 
@@ -22,10 +22,9 @@ Z, KOLMOGOROV, LEAST_RATE_CHANGE, LEAST_SCORE_CHANGE = 4.0, 2.2, 0.05, 0.12
 NOT_FROM_A_SCANNER = {"not_a_radiograph", "result_capture", "rejection_note", "withdrawn"}
 FIRST_MONDAY = date(1970, 1, 5)
 
-_COUNT = (
-    update(tallies)
-    .where(*(key == bindparam(f"its_{key.name}") for key in tallies.primary_key))
-    .values(images=tallies.c.images + 1)
+_COUNT = text(
+    "INSERT INTO tallies (scanner, week, outcome, band, images) VALUES (:scanner, :week, :outcome, :band, 1) "
+    "ON CONFLICT (scanner, week, outcome, band) DO UPDATE SET images = tallies.images + 1"
 )
 
 
@@ -56,8 +55,7 @@ def tally(
         "outcome": overall(summary) or "unscored",
         "band": band,
     }
-    if not connection.execute(_COUNT, {f"its_{name}": value for name, value in key.items()}).rowcount:
-        connection.execute(insert(tallies), key | {"images": 1})
+    connection.execute(_COUNT, key)
 
 
 @dataclass

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, or_, select
 
 from dicom_node import UserError
-from dicom_node.store.schema import deliveries, events, jobs, outages, results
+from dicom_node.store.schema import OWED, deliveries, events, jobs, outages, results
 
 _with_deliveries = select(results.c.job_id).join(deliveries)
-UNDELIVERED = _with_deliveries.where(deliveries.c.state.in_(("pending", "refused")))
+UNDELIVERED = _with_deliveries.where(deliveries.c.state.in_(OWED))
 REFUSED = _with_deliveries.where(deliveries.c.state == "refused")
 WITHDRAWN_AFTER_SENDING = _with_deliveries.where(
     results.c.standing == "withdrawn", results.c.payload.is_(None), deliveries.c.maybe_stored
@@ -71,8 +71,9 @@ def summaries(connection: Connection, rows: Sequence[Row[Any]]) -> Iterator[dict
             | {"findings": job.findings or {}, "notes": job.notes or []}
             | {
                 key: columns[key]
-                for key in ("result", "accession", "study_uid", "study_date", "sender", "model", "held", "replaced_by")
+                for key in ("result", "accession", "patient_id", "study_uid", "study_date", "sender", "model")
             }
+            | {"held": job.held, "replaced_by": job.replaced_by, "backfill": bool(job.backfill)}
             | {"received_at": moment(job.received_at), "deliveries": sent[job.id]}
         )
 
@@ -93,17 +94,24 @@ def queued(connection: Connection) -> int:
 
 
 def backlog(connection: Connection) -> dict[tuple[str, str], int]:
-    """How many deliveries are pending or refused, by destination and state."""
+    """How many deliveries are owed, by destination and state."""
     key = (deliveries.c.destination, deliveries.c.state)
-    counts = select(*key, func.count()).where(deliveries.c.state.in_(("pending", "refused"))).group_by(*key)
+    counts = select(*key, func.count()).where(deliveries.c.state.in_(OWED)).group_by(*key)
     return {(destination, state): count for destination, state, count in connection.execute(counts)}
+
+
+def is_busy(connection: Connection, destinations: Sequence[str]) -> bool:
+    """Whether an image awaits analysis, or a result one of these destinations that is not down."""
+    pending = (deliveries.c.state == "pending", deliveries.c.destination.in_(destinations))
+    to_send = exists().where(*pending, deliveries.c.destination.not_in(select(outages.c.destination)))
+    return bool(connection.scalar(select(exists().where(jobs.c.status == "queued") | to_send)))
 
 
 def delivery_state(job: dict[str, Any]) -> str:
     if job["replaced_by"]:
         return "replaced"
     states = {delivery["state"] for delivery in job["deliveries"] if delivery["standing"] == "current"}
-    worst = next((state for state in ("refused", "pending", "delivered") if state in states), "-")
+    worst = next((state for state in ("refused", "pending", "uncommitted", "delivered") if state in states), "-")
     return "withdrawn" if job["reason_code"] == "withdrawn" else "held" if job["held"] else worst
 
 

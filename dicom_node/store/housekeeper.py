@@ -22,12 +22,12 @@ class Housekeeper(Service):
     rest = 2.0
 
     def __init__(self, store: Store, settings: Settings) -> None:
-        """Make it before anything writes to the spool: at first, every older file without a row is a stray."""
+        """Make it before anything writes to the spool: to the only node, every older file without a row is a stray."""
         super().__init__("housekeeping")
         self._store, self._settings = store, settings
         self._room = Room.AMPLE
         self._next_sweep = self._next_alerts = 0.0
-        self._strays_before = time.time() - 0.1  # file times lag the clock by a tick
+        self._strays_before = 0 if store.is_shared else time.time() - 0.1  # file times lag the clock by a tick
         self._next_strays = 0.0
 
     def step(self) -> bool:

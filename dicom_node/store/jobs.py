@@ -1,25 +1,23 @@
 """A job's life: admitted when its image arrives, leased to a worker, finished with its results and deliveries."""
 
 import logging
-import secrets
-import time
-import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, bindparam, delete, exists, insert, select, update
 
-from dicom_node.analyze.task import Outcome, StoredResult, Task
+from dicom_node.analyze.task import Outcome, Task
 from dicom_node.results.identity import Identity
 from dicom_node.results.instance import Reference
 from dicom_node.screen.reasons import Reason, Status, Unscored
 from dicom_node.store.database import NOW, Store, note
+from dicom_node.store.dialects import CLAIM
 from dicom_node.store.drift import overall, tally
+from dicom_node.store.outbox import add_message, add_result, named_files, reference, retire
 from dicom_node.store.schema import deliveries, jobs, readings, rejections, results
 
 log = logging.getLogger(__name__)
-SHADOW = "shadow mode"
+SHADOW, BACKFILL = "shadow mode", "backfill"
 
 
 class Route(NamedTuple):
@@ -36,7 +34,7 @@ _INSERT = insert(jobs).values(received_at=NOW, due_at=NOW)
 _UPDATE = update(jobs).where(jobs.c.id == bindparam("job"))
 _FINISH = _UPDATE.values(lease=None, pixels_since=NOW)
 _LEASE = _UPDATE.values(due_at=NOW + bindparam("seconds"))
-_LEASED = select(jobs).where(jobs.c.id == bindparam("job"), jobs.c.lease == bindparam("lease"))
+_LEASED = select(jobs).where(jobs.c.id == bindparam("job"), jobs.c.lease == bindparam("lease")).with_for_update()
 _SAME_INSTANCE = select(jobs).where(jobs.c.sop_instance_uid == bindparam("uid")).order_by(jobs.c.id.desc())
 _LATEST = _SAME_INSTANCE.limit(1)
 _PREVIOUS = _SAME_INSTANCE.where(jobs.c.id < bindparam("job")).limit(1)
@@ -54,7 +52,9 @@ _NEXT = (
     )
     .order_by(jobs.c.id)
     .limit(1)
+    .with_for_update(skip_locked=True, key_share=True, of=jobs)
 )
+_NEXT_LIVE = _NEXT.where(jobs.c.backfill.is_(None))
 _CURRENT_RESULTS = (
     select(
         results,
@@ -69,12 +69,6 @@ _CURRENT_RESULTS = (
         results.c.kind.in_(("capture", "report", "message")),
     )
 )
-_INSERT_RESULT = insert(results)
-_INSERT_DELIVERY = insert(deliveries).values(due_at=NOW)
-
-
-def reference(result: Row[Any]) -> Reference:
-    return Reference(result.study_uid, result.series_uid, result.sop_class_uid, result.sop_instance_uid)
 
 
 def unscored_columns(unscored: Unscored) -> dict[str, Any]:
@@ -96,23 +90,25 @@ def changes_the_verdict(store: Store, sop_instance_uid: str, skipped: Unscored) 
 
 
 def admit(
-    connection: Connection, uid: str, sender: str, identity: Identity | None, file: str | Unscored, shadow: bool = False
+    connection: Connection, uid: str, sender: str, identity: Identity | None, file: str | Unscored, **more: Any
 ) -> tuple[int, Unscored | None]:
     """Record an object, with its file or the reason why it is not kept. Gives the job, and why it is not queued."""
-    columns = {"sop_instance_uid": uid, "sender": sender} | _identity_columns(identity)
+    columns = {"sop_instance_uid": uid, "sender": sender, "backfill": more.get("backfill")}
+    columns |= _identity_columns(identity)
     skipped = file if isinstance(file, Unscored) else None
     if identity and connection.scalar(
         _REJECTED, {column.name: columns[column.name] for column in rejections.primary_key}
     ):
         skipped = Unscored(Reason.WITHDRAWN, "it was rejected before it arrived")
     if not skipped:
-        columns |= {"status": Status.QUEUED, "file": file, "synced": False, "held": SHADOW if shadow else None}
+        columns |= {"status": Status.QUEUED, "file": file, "synced": False} | more
     elif (known := connection.execute(_LATEST, {"uid": uid}).first()) and known.reason_code == skipped.reason.code:
         note(connection, known.id, f"received again from {sender}")
         return known.id, skipped
     else:
         columns |= unscored_columns(skipped)
-        tally(connection, identity, columns)
+        if not columns["backfill"]:
+            tally(connection, identity, columns)
     job_id: int = connection.execute(_INSERT, columns).inserted_primary_key[0]  # type: ignore[index]
     return job_id, skipped
 
@@ -132,10 +128,11 @@ def drop_unconfirmed(store: Store, job_id: int | None = None) -> None:
 
 
 def claim(store: Store, seconds: float, shadow: bool) -> Task | None:
-    with store.writing(durable=False) as connection:
-        if not (job := connection.execute(_NEXT).first()):
+    """A live image before any that a backfill fetched."""
+    with store.writing(durable=False, about=CLAIM) as connection:
+        if not (job := connection.execute(_NEXT_LIVE).first() or connection.execute(_NEXT).first()):
             return None
-        lease = secrets.token_hex(8)
+        lease = store.new_lease()
         connection.execute(_LEASE, {"job": job.id, "seconds": seconds, "lease": lease})
         previous = connection.execute(_PREVIOUS, {"uid": job.sop_instance_uid, "job": job.id}).first()
         replaces: dict[str, list[Reference]] = {}
@@ -143,14 +140,16 @@ def claim(store: Store, seconds: float, shadow: bool) -> Task | None:
             if result.routed:
                 replaces.setdefault(result.kind, []).append(reference(result))
     # No duplicate: a job that is being retried, or an image sent anew because its results were held back.
-    fresh = not previous or job.pixels_since or (previous.held and not shadow)
+    fresh = not previous or job.pixels_since or (previous.held and not (shadow or job.held == BACKFILL))
     known = None if fresh else previous.fingerprint  # type: ignore[union-attr]
-    return Task(job.id, lease, job.file, job.crashes, job.last_crash, known, replaces)
+    return Task(
+        job.id, job.sop_instance_uid, lease, job.file, job.crashes, job.last_crash, known, replaces, job.backfill
+    )
 
 
 def release(store: Store, task: Task, pause: float = 0, crash: str | None = None) -> None:
     """Put a job back in the queue. Only a `crash` counts against its image."""
-    with store.writing() as connection:
+    with store.writing(about=task.uid) as connection:
         if connection.execute(_LEASED, {"job": task.job_id, "lease": task.lease}).first():
             strike = {"crashes": task.crashes + 1, "last_crash": crash} if crash else {}
             connection.execute(_LEASE, {"job": task.job_id, "seconds": pause, "lease": None} | strike)
@@ -158,19 +157,13 @@ def release(store: Store, task: Task, pause: float = 0, crash: str | None = None
                 note(connection, task.job_id, crash)
 
 
-def release_all(store: Store) -> None:
-    """At start-up: this node alone uses the database, so every lease is a dead one's."""
-    with store.writing() as connection:
-        connection.execute(update(jobs).where(jobs.c.status == Status.QUEUED).values(lease=None, due_at=NOW))
-        connection.execute(update(deliveries).where(deliveries.c.state == "pending").values(lease=None, due_at=NOW))
-
-
 def finish(store: Store, task: Task, outcome: Outcome, route: Route) -> bool:
     """Commit an outcome, unless the lease was lost meanwhile."""
-    with store.writing() as connection:
+    with store.writing(about=task.uid) as connection:
         job = connection.execute(_LEASED, {"job": task.job_id, "lease": task.lease}).first()
-        if not job:
-            unused = [result.file for result in outcome.results]
+        if not job:  # or this is a second try, and only the answer to the first commit was lost
+            made = [result.file for result in outcome.results]
+            unused = list(set(made) - named_files(connection, made))
         elif outcome.summary is None:
             earlier = connection.execute(_PREVIOUS, {"uid": job.sop_instance_uid, "job": job.id}).first()
             if not earlier:  # purged meanwhile, so no duplicate after all
@@ -180,7 +173,7 @@ def finish(store: Store, task: Task, outcome: Outcome, route: Route) -> bool:
             connection.execute(delete(jobs).where(jobs.c.id == job.id))
             unused = [job.file]
         else:
-            _record(connection, job, outcome, Route({}, SHADOW) if job.held else route)
+            _record(connection, job, outcome, Route({}, job.held) if job.held else route)
             unused = [] if outcome.keep_pixels else [job.file]
     store.spool.remove(unused)
     return job is not None
@@ -189,7 +182,7 @@ def finish(store: Store, task: Task, outcome: Outcome, route: Route) -> bool:
 def _record(connection: Connection, job: Row[Any], outcome: Outcome, route: Route) -> None:
     assert outcome.summary
     told = _retire_earlier(connection, job, outcome)
-    if not job.pixels_since:  # a retry is no new image
+    if not (job.pixels_since or job.backfill):  # neither says how the scanners do this week
         tally(connection, outcome.identity, outcome.summary)
     if outcome.summary.get("findings") and not route.held and (listeners := sorted({*route.notify, *told})):
         news = {
@@ -203,7 +196,7 @@ def _record(connection: Connection, job: Row[Any], outcome: Outcome, route: Rout
         "overlay": outcome.overlay,
         "fingerprint": outcome.fingerprint,
         "model": outcome.model,
-        "held": route.held if outcome.results else None,
+        "held": route.held if outcome.results or job.backfill else None,
     }
     columns |= {"file": job.file if outcome.keep_pixels else None}
     connection.execute(_FINISH, {"job": job.id} | columns | outcome.summary | _identity_columns(outcome.identity))
@@ -212,28 +205,6 @@ def _record(connection: Connection, job: Row[Any], outcome: Outcome, route: Rout
         add_result(
             connection, job.id, result, [name for name, kinds in route.destinations.items() if result.kind in kinds]
         )
-
-
-def add_result(connection: Connection, job_id: int, result: StoredResult, destinations: Sequence[str]) -> None:
-    _queue(
-        connection,
-        {"job_id": job_id, "kind": result.kind, "file": result.file} | asdict(result.reference),
-        destinations,
-    )
-
-
-def add_message(
-    connection: Connection, job_id: int | None, kind: str, news: dict[str, Any], destinations: Sequence[str]
-) -> None:
-    """It keeps one id however often it is sent."""
-    columns = {"job_id": job_id, "kind": kind, "payload": news | {"at": time.time()}}
-    _queue(connection, columns | asdict(Reference("", "", "", uuid.uuid4().hex)), destinations)
-
-
-def _queue(connection: Connection, columns: dict[str, Any], destinations: Sequence[str]) -> None:
-    result_id = connection.execute(_INSERT_RESULT, columns).inserted_primary_key[0]  # type: ignore[index]
-    for destination in destinations:
-        connection.execute(_INSERT_DELIVERY, {"result_id": result_id, "destination": destination})
 
 
 def _retire_earlier(connection: Connection, job: Row[Any], outcome: Outcome) -> list[str]:
@@ -257,17 +228,3 @@ def _retire_earlier(connection: Connection, job: Row[Any], outcome: Outcome) -> 
                 "job %d: its %s no longer holds; see `dicom-node jobs list --withdrawn`", result.job_id, result.kind
             )
     return told
-
-
-def retire(connection: Connection, result: Row[Any], standing: str) -> list[str]:
-    """Stop a result's deliveries, and retract a withdrawn message. Gives the destinations that may have it."""
-    connection.execute(update(results).where(results.c.id == result.id).values(standing=standing))
-    its = deliveries.c.result_id == result.id
-    connection.execute(
-        update(deliveries).where(its, deliveries.c.state != "delivered").values(state="cancelled", lease=None)
-    )
-    holders = list(connection.scalars(select(deliveries.c.destination).where(its, deliveries.c.maybe_stored)))
-    if holders and result.payload and standing == "withdrawn":
-        news = {"event": "withdrawn", "withdraws": result.sop_instance_uid}
-        add_message(connection, result.job_id, "retraction", news, holders)
-    return holders

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row, select, update
 from dicom_node import UserError
 from dicom_node.screen.reasons import Reason, Status
 from dicom_node.store.database import NOW, note
-from dicom_node.store.schema import deliveries, jobs, results
+from dicom_node.store.schema import OWED, deliveries, jobs, results
 
 
 def retry(connection: Connection, job: Row[Any]) -> str:
@@ -20,7 +20,9 @@ def retry(connection: Connection, job: Row[Any]) -> str:
         raise UserError(f"Job {job.id} was replaced by job {job.replaced_by}. Retry that one.")
     if not job.file:
         raise UserError(f"Job {job.id} has no image in the spool ({job.reason or 'past its retention'}).")
-    cleared = dict.fromkeys(("reason", "reason_code", "findings", "result", "notes", "held", "last_crash"))
+    cleared = dict.fromkeys(("reason", "reason_code", "findings", "result", "notes", "last_crash"))
+    if job.backfill in (None, "send"):  # a retry of all that failed must not send what a backfill was not to
+        cleared["held"] = None
     connection.execute(
         update(jobs).where(jobs.c.id == job.id).values(status=Status.QUEUED, crashes=0, due_at=NOW, **cleared)
     )
@@ -31,7 +33,7 @@ def retry(connection: Connection, job: Row[Any]) -> str:
 def resend(connection: Connection, job: Row[Any], only_refused: bool = False) -> str:
     """Queue the stored results again, under the same UIDs."""
     current = select(results.c.id).where(results.c.job_id == job.id, results.c.standing == "current")
-    states = ("refused",) if only_refused else ("refused", "pending", "delivered")
+    states = ("refused",) if only_refused else (*OWED, "delivered")
     again = (
         update(deliveries)
         .where(
@@ -44,6 +46,8 @@ def resend(connection: Connection, job: Row[Any], only_refused: bool = False) ->
     if count := connection.execute(again.values(state="pending", attempts=0, due_at=NOW, lease=None)).rowcount:
         note(connection, job.id, "results queued again on request")
         return f"{count} deliveries queued."
+    if job.held and job.backfill not in (None, "send"):
+        raise UserError(f"Job {job.id} came from a backfill that made no results. `backfill --send` makes them.")
     if job.held:
         raise UserError(
             f"Job {job.id}'s results were held ({job.held}). `dicom-node jobs retry {job.id}` makes new ones."
@@ -55,6 +59,6 @@ def resend(connection: Connection, job: Row[Any], only_refused: bool = False) ->
 
 def readdress(connection: Connection, old: str, new: str) -> int:
     """Hand one destination's undelivered results to another."""
-    waiting = (deliveries.c.destination == old, deliveries.c.state.in_(("pending", "refused")))
+    waiting = (deliveries.c.destination == old, deliveries.c.state.in_(OWED))
     moved = update(deliveries).where(*waiting).values(destination=new, state="pending", due_at=NOW, lease=None)
     return connection.execute(moved).rowcount

@@ -1,15 +1,18 @@
 """Delete what is past its time. What awaits analysis or delivery, or has a label, is deleted only on request."""
 
 import contextlib
+import os
 import time
 from itertools import islice
 
-from sqlalchemy import ColumnElement, Connection, and_, delete, exists, or_, select, update
+from sqlalchemy import ColumnElement, and_, delete, exists, or_, select, update
 
 from dicom_node.config.settings import Retention
 from dicom_node.screen.reasons import Status
+from dicom_node.store import upgrading
 from dicom_node.store.database import NOW, Store, note
-from dicom_node.store.schema import audit, credentials, deliveries, jobs, readings, rejections, results
+from dicom_node.store.outbox import named_files
+from dicom_node.store.schema import OWED, audit, backfills, credentials, deliveries, jobs, readings, rejections, results
 
 DAY = 86400
 BATCH = 200  # rows in a transaction, so that receiving never waits long
@@ -20,7 +23,7 @@ _SETTLED = and_(
     ~exists().where(
         results.c.job_id == jobs.c.id,
         deliveries.c.result_id == results.c.id,
-        (deliveries.c.state + "").in_(("pending", "refused")),  # the sum keeps SQLite on the result's index
+        (deliveries.c.state + "").in_(OWED),  # the sum keeps SQLite on the result's index
     ),
 )
 
@@ -33,19 +36,23 @@ def sweep(store: Store, retention: Retention) -> None:
     _delete(store, and_(jobs.c.received_at <= cutoff, _SETTLED), records=True)
     with store.writing() as connection:
         connection.execute(delete(rejections).where(rejections.c.at <= cutoff))
+        connection.execute(delete(backfills).where(backfills.c.at <= cutoff))
         connection.execute(delete(audit).where(audit.c.at <= cutoff))
         connection.execute(delete(credentials).where(credentials.c.expires_at <= NOW))
         waiting = exists().where(deliveries.c.result_id == results.c.id, deliveries.c.state + "" == "pending")
         connection.execute(delete(results).where(results.c.job_id.is_(None), ~waiting))
+    upgrading.remove_backups(store.folder)
 
 
 def purge(store: Store, patient_id: str) -> int:
     """Delete all that is held of one patient, delivered or not, and say how many jobs that was."""
     count = _delete(store, jobs.c.patient_id == patient_id, records=True)
     with store.writing() as connection:
-        connection.execute(delete(rejections).where(rejections.c.patient_id == patient_id))
-    with store.reading() as connection:
-        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # the log still holds the old pages
+        for table in (rejections, backfills):
+            connection.execute(delete(table).where(table.c.patient_id == patient_id))
+    if count:
+        upgrading.remove_backups(store.folder, older_than_days=0)
+    store.dialect.scrub()
     return count
 
 
@@ -76,15 +83,8 @@ def remove_orphans(store: Store, before: float) -> None:
     entries = store.spool.files()
     while batch := {entry.name: entry for entry in islice(entries, BATCH)}:
         with store.reading() as connection:
-            orphans = batch.keys() - _named(connection, list(batch))
+            orphans = batch.keys() - named_files(connection, list(batch))
         for name in orphans:
             with contextlib.suppress(FileNotFoundError):
                 if batch[name].stat().st_mtime < before:
-                    store.spool.remove([name])
-
-
-def _named(connection: Connection, files: list[str]) -> set[str]:
-    tables = (jobs, results)
-    return {
-        name for table in tables for name in connection.scalars(select(table.c.file).where(table.c.file.in_(files)))
-    }
+                    os.unlink(batch[name])  # noqa: PTH108

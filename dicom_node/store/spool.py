@@ -11,18 +11,24 @@ from typing import TYPE_CHECKING, BinaryIO
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+FOLDERS = ("partial", *"0123456789abcdef")
+OWNER = "belongs-to-"
+
 
 class Spool:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def prepare(self) -> None:
-        """Make the folders, and drop what was half-written when the node last stopped."""
+    @property
+    def owner(self) -> str | None:
+        """The Device UID of the database that names these files. It is kept as a folder's name, which is never torn."""
+        return next((path.name.removeprefix(OWNER) for path in self.folder.glob(f"{OWNER}*")), None)
+
+    def prepare(self, owner: str) -> None:
+        self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         self.folder.mkdir(0o700, exist_ok=True)
-        for name in ("partial", *"0123456789abcdef"):
+        for name in (*FOLDERS, OWNER + owner):
             (self.folder / name).mkdir(0o700, exist_ok=True)
-        for partial in (self.folder / "partial").iterdir():
-            partial.unlink()
         _sync(self.folder)
         _sync(self.folder.parent)
 
@@ -55,8 +61,9 @@ class Spool:
             self.path(name).unlink(missing_ok=True)
 
     def files(self) -> Iterator[os.DirEntry[str]]:
-        for shard in "0123456789abcdef":
-            with os.scandir(self.folder / shard) as entries:
+        """Drafts too."""
+        for name in FOLDERS:
+            with os.scandir(self.folder / name) as entries:
                 yield from entries
 
     def disk(self) -> tuple[int, int]:

@@ -13,8 +13,9 @@ from dicom_node.results.instance import Reference
 from dicom_node.results.rejection import build_rejection
 from dicom_node.screen.reasons import Reason, Unscored
 from dicom_node.store.database import NOW, Store, note
-from dicom_node.store.jobs import add_result, reference, retire, unscored_columns
-from dicom_node.store.schema import jobs, readings, rejections, results
+from dicom_node.store.jobs import unscored_columns
+from dicom_node.store.outbox import add_result, reference, retire
+from dicom_node.store.schema import jobs, opinions, readings, rejections, results
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,8 @@ def withdraw(store: Store, connection: Connection, job: Row[Any], title: Code, h
         "fingerprint": None,
     }
     connection.execute(update(jobs).where(jobs.c.id == job.id).values(lease=None, pixels_since=NOW, **columns))
-    connection.execute(delete(readings).where(readings.c.job_id == job.id))
+    for table in (readings, opinions):
+        connection.execute(delete(table).where(table.c.job_id == job.id))
     note(connection, job.id, f"withdrawn {how}")
 
     sent: list[Reference] = []

@@ -23,6 +23,8 @@ class OpenVinoRuntime:
         settings: dict[str, object] = {"INFERENCE_PRECISION_HINT": floats, "ENABLE_CPU_PINNING": not many_callers}
         settings |= {"NUM_STREAMS": os.cpu_count()} if many_callers else {"PERFORMANCE_HINT": "LATENCY"}
         self._network = openvino.Core().compile_model(network, "CPU", settings)
+        # An output also inherits the names of the nodes that compiling removed.
+        self._outputs = {name: port for port in self._network.outputs for name in port.names if name.isidentifier()}
         self._own = threading.local()
 
     def __call__(self, pictures: np.ndarray) -> dict[str, np.ndarray]:
@@ -30,4 +32,4 @@ class OpenVinoRuntime:
             self._own.request = self._network.create_infer_request()
         # The graph is fixed at one picture: on a CPU a batch is no faster.
         results = [self._own.request.infer(picture[None, ..., None]) for picture in pictures]
-        return {port.any_name: np.concatenate([result[port] for result in results]) for port in results[0]}
+        return {name: np.concatenate([result[port] for result in results]) for name, port in self._outputs.items()}

@@ -1,63 +1,26 @@
 import io
 import json
-import subprocess
-import urllib.request
-from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 from pydicom import dcmread, uid
 
+from dicom_node.config.settings import Retention
 from dicom_node.samples import public_chest
-from tests.support.images import as_bytes, changed, numbers
-from tests.support.tools import LOOPBACK, free_port, listens, program, run, validator_errors, wait_for
-
-
-class Orthanc:
-    def __init__(self, folder):
-        self.folder, self.dicom_port, self.http_port = folder, free_port(), free_port()
-
-    def start(self, node_port):
-        config = {
-            "StorageDirectory": str(self.folder),
-            "IndexDirectory": str(self.folder),
-            "DicomAet": "ORTHANC",
-            "DicomPort": self.dicom_port,
-            "HttpPort": self.http_port,
-            "LuaScripts": [str(Path(__file__).parents[2] / "deploy" / "route.lua")],
-            "DicomModalities": {"dicom-node": ["DICOM_NODE", LOOPBACK, node_port]},
-        }
-        self.folder.mkdir()
-        (self.folder / "orthanc.json").write_text(json.dumps(config))
-        self.process = subprocess.Popen([program("Orthanc"), self.folder / "orthanc.json"], stderr=subprocess.DEVNULL)
-        wait_for(lambda: listens(self.http_port) and listens(self.dicom_port))
-
-    def call(self, path, body=None):
-        request = urllib.request.Request(
-            f"http://{LOOPBACK}:{self.http_port}{path}", body, {"Content-Type": "application/dicom"}
-        )
-        with urllib.request.urlopen(request) as response:
-            return json.load(response) if "json" in response.headers.get_content_type() else response.read()
-
-
-@pytest.fixture
-def orthanc(tmp_path):
-    program("Orthanc")
-    yield (server := Orthanc(tmp_path / "orthanc"))
-    server.process.kill()
-    server.process.wait()
+from dicom_node.store import retention
+from tests.support.images import changed, numbers, radiograph
+from tests.support.tools import LOOPBACK, free_port, run, validator_errors, wait_for
 
 
 def test_routed_study_gains_one_valid_report_and_one_capture(orthanc, start_node, tmp_path):
-    node = start_node("--pacs", f"ORTHANC@{LOOPBACK}:{orthanc.dicom_port}")
-    orthanc.start(node.port)
+    node = start_node("--pacs", orthanc.address)
+    orthanc.start(node.port, routing=True)
     frontal = dcmread(public_chest())
     lateral = changed(
         frontal, ViewPosition="LL", SOPInstanceUID=uid.generate_uid(), SeriesInstanceUID=uid.generate_uid()
     )
     for image in (lateral, frontal):
-        study = orthanc.call("/instances", as_bytes(image))["ParentStudy"]
+        study = orthanc.add(image)["ParentStudy"]
     wait_for(lambda: len(node.jobs()) == 2)
     node.settle()
 
@@ -86,3 +49,63 @@ def test_routed_study_gains_one_valid_report_and_one_capture(orthanc, start_node
         numbers(dcmread(report))
     )
     assert node.stop() == 0 and "Traceback" not in node.log
+
+
+def test_route_sends_what_the_node_missed_once_it_is_back(orthanc, start_node, light):
+    orthanc.start(port := free_port(), routing=True)
+    for _ in range(12):
+        orthanc.add(radiograph())
+    wait_for(lambda: orthanc.log.count("will be sent again") >= 12)
+    node = start_node("--pacs", orthanc.address, *light, port=port)
+    orthanc.add(radiograph())
+    wait_for(lambda: len(orthanc.call("/instances")) == 3 * 13)
+    assert len(node.jobs()) == 13
+
+
+def test_dicomweb_both_ways(orthanc, start_node, light):
+    token = "a-token-of-some-length"
+    toml = f"""stow_token = "{token}"
+    [[dicomweb]]
+    url = "{orthanc.url}/dicom-web"
+    user = "node"
+    token = "wrong"
+    [limits]
+    retry_seconds = 0.3"""
+    node = start_node(*light, toml=toml)
+    server = {"Url": f"{node.url}/dicomweb/", "HttpHeaders": {"Authorization": f"Bearer {token}"}}
+    orthanc.start(node.port, DicomWeb={"Servers": {"node": server}})
+    frontal = radiograph()
+    lateral = changed(frontal, ViewPosition="LL", SOPInstanceUID=uid.generate_uid())
+    orthanc.add(frontal)
+    study = orthanc.add(lateral)["ParentStudy"]
+    orthanc.call("/dicom-web/servers/node/stow", json.dumps({"Resources": [study]}).encode())
+    assert sorted((job["sender"], job["reason_code"] or "") for job in node.jobs()) == [
+        ("STOW-RS", ""),
+        ("STOW-RS", "view"),
+    ]
+
+    wait_for(lambda: "answered HTTP 401" in node.log)
+    assert "Check its token" in node.cli("check", "--config", node.config, *light).stdout
+    node.restart(toml.replace("wrong", "secret")).settle()
+    held = orthanc.call(f"/studies/{study}/series")
+    assert sorted(series["MainDicomTags"]["Modality"] for series in held) == ["CR", "OT", "SR"]
+    assert {one["state"] for one in node.jobs(frontal)[0]["deliveries"]} == {"delivered"}
+    assert node.client().post("/api/echo", json={"name": "dicomweb"}).json() == {"detail": "dicomweb answers a search."}
+
+
+def test_storage_commitment(orthanc, start_node, light):
+    toml = f'[[pacs]]\naddress = "{orthanc.address}"\ncommitment = true\n[limits]\nretry_seconds = 0.5'
+    node = start_node(*light, toml=toml + "\n[retention]\ndelivered_days = 0")
+    orthanc.start(free_port())  # its answers go astray
+    node.take(image := radiograph(), deliveries=False)
+    wait_for(lambda: [one["state"] for one in node.jobs()[0]["deliveries"]] == ["uncommitted"] * 2)
+    retention.sweep(node.store, Retention(delivered_days=0))
+    assert len(node.spool) == 3
+
+    orthanc.call(f"/instances/{orthanc.call('/instances')[0]}", method="DELETE")
+    orthanc.call("/modalities/dicom-node", json.dumps(["DICOM_NODE", LOOPBACK, node.port]).encode(), "PUT")
+    node.settle()
+    assert sorted(one["attempts"] for one in node.jobs(image)[0]["deliveries"]) == [1, 2]
+    story = node.cli("jobs", "show", 1).stdout
+    assert (story.count("committed by ORTHANC"), story.count("reason 0112")) == (2, 1)
+    assert len(orthanc.call("/instances")) == 2

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -13,20 +14,22 @@ from alembic.migration import MigrationContext
 from sqlalchemy import event, update
 
 from dicom_node import UserError
-from dicom_node.analyze.task import Outcome
+from dicom_node.analyze.task import Outcome, StoredResult
 from dicom_node.config.settings import Retention
-from dicom_node.store import deliveries, history, jobs, retention, schema
+from dicom_node.results.identity import Identity
+from dicom_node.results.instance import Reference
+from dicom_node.results.rejection import QUALITY
+from dicom_node.store import deliveries, history, jobs, retention, schema, withdrawal
 from dicom_node.store.database import Store
-from tests.support.images import radiograph
+from tests.support.images import as_read, radiograph
 from tests.support.tools import wait_for
 
 DAY = 86400
 
 
 @pytest.fixture
-def store(tmp_path):
-    with closing(Store(tmp_path, create=True)) as made:
-        made.spool.prepare()
+def store(tmp_path, database):
+    with closing(Store(tmp_path, database, create=True)) as made:
         yield made
 
 
@@ -35,16 +38,17 @@ def test_migrations_make_the_schema_that_the_code_uses(store):
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
 
 
-def test_newer_database_is_refused(store, tmp_path):
+def test_newer_database_is_refused(store, tmp_path, database):
     with store.writing() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(UserError, match="newer dicom-node"):
-        Store(tmp_path, create=True)
+        Store(tmp_path, database, create=True)
 
 
 def test_commit_is_synced_and_a_failed_transaction_leaves_nothing(store):
     with pytest.raises(ZeroDivisionError), store.writing() as connection:
-        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+        setting = "SHOW synchronous_commit" if store.is_shared else "PRAGMA synchronous"
+        assert connection.exec_driver_sql(setting).scalar() in (2, "on")
         jobs.admit(connection, "1.2", "PACS", None, "a.dcm")
         raise ZeroDivisionError
     assert jobs.claim(store, 60, shadow=False) is None
@@ -71,9 +75,96 @@ def test_outcome_under_a_lease_that_ran_out_and_was_taken_is_not_committed(store
     assert [jobs.finish(store, task, outcome, jobs.Route({})) for task in (first, second)] == [False, True]
 
 
+def queue(store, uid, identity=None, **columns):
+    with store.writing(about=uid) as connection:
+        return jobs.admit(connection, uid, "PACS", identity, "a.dcm", **columns)[0]
+
+
+def test_second_try_at_a_commit_that_did_happen_keeps_its_files(store):
+    queue(store, "1.2")
+    store.spool.path("b.dcm").touch()
+    outcome = Outcome({"status": "analyzed"}, results=[StoredResult("report", Reference("1", "2", "3", "4"), "b.dcm")])
+    task = jobs.claim(store, 60, shadow=False)
+    assert [jobs.finish(store, task, outcome, jobs.Route({})) for _ in range(2)] == [True, False]
+    assert store.spool.path("b.dcm").exists()
+
+
+def test_live_image_goes_before_a_backfills(store):
+    past, live = queue(store, "1.2", backfill="table"), queue(store, "1.3")
+    assert [jobs.claim(store, 60, shadow=False).job_id for _ in range(2)] == [live, past]
+
+
+def test_workers_and_couriers_side_by_side_do_each_thing_once(store):
+    identity = Identity.of(as_read(radiograph()))
+
+    def work(number):
+        for index in range(15):
+            queue(store, f"1.{number}.{index}", identity)
+        done = []
+        while task := jobs.claim(store, 60, shadow=False):
+            made = [StoredResult("report", Reference("1", "2", "3", task.uid), "b.dcm")]
+            assert jobs.finish(
+                store, task, Outcome({"status": "analyzed"}, identity, results=made), jobs.Route({"A": ["report"]})
+            )
+        while delivery := deliveries.claim(store, "A", 60, shadow=False):
+            deliveries.delivered(store, delivery)
+            done.append(delivery.job_id)
+        return done
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(job for done in pool.map(work, range(4)) for job in done) == list(range(1, 61))
+    with store.reading() as connection:
+        assert connection.execute(schema.tallies.select()).one().images == 60
+
+
+def test_claim_passes_over_a_row_that_another_node_has_locked(tmp_path, postgres):
+    with closing(Store(tmp_path, postgres.create(), create=True)) as store:
+        first, second = queue(store, "1.2"), queue(store, "1.3")
+        with store.writing(about="1.2") as connection:
+            connection.execute(schema.jobs.select().where(schema.jobs.c.id == first).with_for_update())
+            assert jobs.claim(store, 60, shadow=False).job_id == second
+
+
+def test_retraction_waits_for_the_message_that_is_on_its_way(store):
+    identity = Identity.of(as_read(radiograph()))
+    queue(store, "1.2", identity)
+    summary = {"status": "analyzed", "findings": {"a": {"result": "positive", "probability": 0.9}}}
+    jobs.finish(store, jobs.claim(store, 60, False), Outcome(summary, identity), jobs.Route({}, None, ["ris"]))
+    on_its_way = deliveries.claim(store, "ris", 60, shadow=False)
+    with store.writing() as connection:
+        withdrawal.withdraw(store, connection, connection.execute(schema.jobs.select()).one(), QUALITY, "on request")
+    assert deliveries.claim(store, "ris", 60, shadow=False) is None
+    deliveries.delivered(store, on_its_way)
+    assert deliveries.claim(store, "ris", 60, shadow=False).payload["event"] == "withdrawn"
+
+
+def test_header_with_a_nul_or_a_huge_id_is_stored_and_found(store):
+    huge = np.random.default_rng(0).bytes(500).hex()
+    queue(store, "1.\0002", Identity.of(as_read(radiograph(PatientID=huge))))
+    with store.reading() as connection:
+        assert len(history.named(connection, "1.\0002")) == 1
+    assert retention.purge(store, huge) == 1
+
+
+def test_spool_opens_with_its_own_database_alone(tmp_path, postgres):
+    ours, other = postgres.create(), postgres.create()
+    with closing(Store(tmp_path / "shared", ours, create=True)) as store:
+        queue(store, "1.2")
+    Store(tmp_path / "single", create=True).close()
+    for folder, database, complaint in [
+        ("shared", None, "Give its --database"),
+        ("shared", other, "do not belong together"),
+        ("elsewhere", ours, "must share one --data-dir"),
+        ("single", other, "database move"),
+    ]:
+        with pytest.raises(UserError, match=complaint):
+            Store(tmp_path / folder, database, create=True)
+
+
+@pytest.mark.parametrize("database", [None])
 def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
     """Counted in SQLite's own steps, so that it holds on a machine of any speed."""
-    with closing(sqlite3.connect(store.path)) as raw, raw:
+    with closing(sqlite3.connect(store.dialect.path)) as raw, raw:
         raw.executescript(
             """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 30000)
             INSERT INTO jobs
@@ -84,7 +175,7 @@ def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
             INSERT INTO results
             SELECT id, id, 'report', NULL, id, id, id, id, 'current', NULL FROM jobs WHERE id <= 25000;
             INSERT INTO deliveries SELECT id, id, iif(id > 20000, 'DOWN', 'PACS'),
-            iif(id > 20000, 'pending', 'delivered'), 0, 0, NULL, 0, NULL
+            iif(id > 20000, 'pending', 'delivered'), 0, 0, NULL, 0, NULL, NULL, 0
             FROM results;"""
         )
     steps = []
@@ -100,8 +191,8 @@ def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
     assert 100 * len(steps) < 5000
 
 
-def test_pixels_and_records_go_at_their_times_and_undelivered_results_never(start_node, scripted):
-    node = start_node("--pacs", scripted.address, toml="max_study_age_days = 7")
+def test_pixels_and_records_go_at_their_times_and_undelivered_results_never(start_node, scripted, database, light):
+    node = start_node("--pacs", scripted.address, *light, database=database, toml="max_study_age_days = 7")
     images = {
         "delivered": radiograph(),
         "failed": radiograph(np.zeros((300, 300))),

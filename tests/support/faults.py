@@ -11,7 +11,7 @@ from pydicom import dcmread
 
 from tests.support.images import numbers, radiograph
 from tests.support.node import NodeProcess
-from tests.support.peers import Archive, RawSender
+from tests.support.peers import Archive, offer
 from tests.support.tools import wait_for
 
 
@@ -27,13 +27,9 @@ def survive(folder, studies, kills, seed, *flags):
             image = radiograph()
             while not over.is_set():
                 if len(acknowledged) < allowed[0]:
-                    try:
-                        with RawSender(node.port) as sender:
-                            if sender.accepted and sender.finish(sender.begin(image)) == 0:
-                                acknowledged.append(image.StudyInstanceUID)
-                                break
-                    except OSError:
-                        pass
+                    if offer(node.port, image):
+                        acknowledged.append(image.StudyInstanceUID)
+                        break
                     repeats.append(image.StudyInstanceUID)
                 time.sleep(0.02)
 

@@ -17,16 +17,19 @@ from tests.support.tools import COMMAND, LOOPBACK, cli, free_port, wait_for
 
 
 class NodeProcess:
-    def __init__(self, folder, *flags, toml="", env=None, data=None):
+    def __init__(self, folder, *flags, toml="", env=None, data=None, database=None, port=None, wrapper=()):
+        folder.mkdir(exist_ok=True)
         self.data, self.config, self._log = data or folder / "data", folder / "node.toml", folder / "node.log"
-        self.port, self.console_port = free_port(), free_port()
+        self.port, self.console_port = port or free_port(), free_port()
+        self.database, self._wrapper = database, wrapper
+        self.place = ["--data-dir", self.data, *["--database", database] * bool(database)]
         self.flags, self.toml, self._env = flags, toml, env or {}
         self.process = self._store = None
 
     def start(self, wait=True):
         self.config.write_text(self.toml)
         ports = ["--port", self.port, "--console-port", self.console_port]
-        command = [*COMMAND, "start", "--config", self.config, "--data-dir", self.data, *ports, *self.flags]
+        command = [*self._wrapper, *COMMAND, "start", "--config", self.config, *self.place, *ports, *self.flags]
         started = self.log.count("Ctrl-C stops")
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
@@ -60,7 +63,7 @@ class NodeProcess:
 
     @property
     def store(self):
-        self._store = self._store or Store(self.data)
+        self._store = self._store or Store(self.data, self.database)
         return self._store
 
     @property
@@ -77,7 +80,7 @@ class NodeProcess:
         return next(one for one in self.family if "--multiprocessing-fork" in one.cmdline())
 
     def cli(self, *arguments):
-        return cli(*arguments, "--data-dir", self.data)
+        return cli(*arguments, *self.place)
 
     @property
     def url(self):
@@ -105,7 +108,7 @@ class NodeProcess:
         def idle():
             with self.store.reading() as connection:
                 return not history.queued(connection) and not (
-                    deliveries and any(state == "pending" for _, state in history.backlog(connection))
+                    deliveries and any(state != "refused" for _, state in history.backlog(connection))
                 )
 
         try:

@@ -174,3 +174,17 @@ class RawSender:
 
     def __exit__(self, *_):
         self.socket.close()
+
+
+def offer(port, image):
+    """Once. Says whether it was stored."""
+    try:
+        with RawSender(port) as sender:
+            return sender.accepted and sender.finish(sender.begin(image)) == 0
+    except OSError:
+        return False
+
+
+def send_until_stored(port, image):
+    """As a PACS does."""
+    return wait_for(lambda: offer(port, image))

@@ -16,13 +16,11 @@ _handed_out = set()
 
 def program(name):
     """Passes over pynetdicom's scripts, which have the names of DCMTK's programs. In CI a missing one fails."""
-    for folder in [*os.get_exec_path(), "/usr/sbin"]:
+    for folder in [*os.get_exec_path(), "/usr/sbin", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))]:
         path = Path(folder, name)
         if path.is_file() and (name == "chromium" or not path.read_bytes().startswith(b"#!")):
             return str(path)
-    return (pytest.fail if os.environ.get("CI") else pytest.skip)(
-        f"needs {name}: install orthanc, dcmtk, dicom3tools and chromium"
-    )
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}, which .ci/run installs")
 
 
 def run(name, *arguments):
@@ -32,9 +30,9 @@ def run(name, *arguments):
     )
 
 
-def cli(*arguments, env=None):
+def cli(*arguments, env=None, wrapper=()):
     return subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=os.environ | (env or {})
+        [*wrapper, *COMMAND, *map(str, arguments)], capture_output=True, text=True, env=os.environ | (env or {})
     )
 
 

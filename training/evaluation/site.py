@@ -61,7 +61,6 @@ def evaluate(
 
     chosen = controls.sample(headline[known[0]], min(controls.BLACKED_OUT_IMAGES, max(40, len(cases) // 3)))
     without_lungs = list(in_threads(hidden, track(chosen, "Control: blacked out")))
-    runtime = f"{ensemble.runtime.name} {ensemble.runtime.precision}"
     figures |= {
         "method": "as served",
         "notes": [
@@ -69,7 +68,7 @@ def evaluate(
         ],
         "blacked_out": controls.blacked_out(chosen, without_lungs, None, known),
         "ms_per_image": {
-            f"File to result on {runtime}, with every core busy": round(1000 * statistics.median(seconds), 1)
+            f"File to result on {ensemble.runs_on}, with every core busy": round(1000 * statistics.median(seconds), 1)
         },
     }
     if recalibrated:

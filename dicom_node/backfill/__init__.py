@@ -1,0 +1,1 @@
+"""Past studies: find them in the PACS, and fetch them behind the live ones."""

@@ -1,0 +1,123 @@
+"""A day's chest studies, all of them, even from a PACS that cuts its answers short without a word."""
+
+import string
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+
+from dicom_node import UserError
+from dicom_node.backfill.archive import Find
+from dicom_node.screen import vocabulary
+from dicom_node.screen.header import MODALITIES, Screening, date_of, text
+
+STUDY_KEYS = ("StudyInstanceUID", "StudyTime", "PatientID", "AccessionNumber", "StudyDescription", "ModalitiesInStudy")
+SERIES_KEYS = ("SeriesInstanceUID", "Modality", "SeriesDescription", "BodyPartExamined")
+CHARACTERS = sorted(set(string.ascii_letters + string.digits + string.punctuation + " ") - set("*?\\"))
+TEXT_KEYS = ("PatientID", "AccessionNumber")
+LAST_SECOND, LONGEST = 86399, 64
+PLAUSIBLE_CAP = 10
+Studies = dict[str, Dataset]
+
+
+@dataclass(frozen=True)
+class Study:
+    uid: str
+    patient_id: str
+    description: str
+
+
+class Finder:
+    """No answer says that it was cut short. But one that is smaller than an earlier one cannot have been."""
+
+    def __init__(self, find: Find) -> None:
+        self._find = find
+        self._largest = 2
+        self._is_capped = False
+        self.doubtful: set[date] = set()
+        """Days on which no narrower question could be asked."""
+
+    def studies(self, day: date) -> list[Study]:
+        found, is_whole = self._ask(day)
+        if not is_whole:
+            first = set(found)
+            is_whole = self._by_time(day, found, 0, LAST_SECOND)
+            self._is_capped |= found.keys() != first
+            # A range of times does not match a study that has no time.
+            if self._is_capped or not is_whole or not all(text(one, "StudyTime") for one in found.values()):
+                # Nor does a prefix match a value that is empty, or that goes on in another alphabet.
+                is_whole |= self._by_text(day, found, TEXT_KEYS) and all(
+                    text(one, "PatientID").isascii() and text(one, "PatientID") for one in found.values()
+                )
+                self._is_capped |= found.keys() != first
+            if not is_whole and (self._is_capped or len(found) >= PLAUSIBLE_CAP):
+                self.doubtful.add(day)
+        return [
+            Study(uid, text(one, "PatientID"), text(one, "StudyDescription"))
+            for uid, one in sorted(found.items())
+            if _may_be_a_chest(one) and date_of(one, "StudyDate") in (day, None)
+        ]
+
+    def series(self, study: Study) -> list[str | None]:
+        """Those that the header screen would not skip. None stands for the whole study, if the PACS cannot tell."""
+        matches, status = self._find("SERIES", StudyInstanceUID=study.uid, **dict.fromkeys(SERIES_KEYS, ""))
+        if status or not matches or (self._is_capped and len(matches) >= self._largest):
+            return [None]
+        for match in matches:
+            match.StudyDescription, match.file_meta = study.description, FileMetaDataset()
+        wanted = (text(match, "SeriesInstanceUID") or None for match in matches if not Screening.of(match).excluded)
+        return list(dict.fromkeys(wanted))
+
+    def _ask(self, day: date, is_narrowest: bool = False, **keys: str) -> tuple[Studies, bool]:
+        """The matches, and whether they are surely all."""
+        matches, status = self._find("STUDY", StudyDate=f"{day:%Y%m%d}", **dict.fromkeys(STUDY_KEYS, "") | keys)
+        if status and not matches and is_narrowest:
+            raise UserError(f"The PACS refuses to search {day}, with status {status:04X}. Its own log says why.")
+        self._is_capped |= bool(status and matches)
+        self._largest = max(self._largest, len(matches))
+        found = {uid: match for match in matches if (uid := text(match, "StudyInstanceUID"))}
+        return found, not status and len(matches) < self._largest
+
+    def _by_time(self, day: date, found: Studies, first: int, last: int) -> bool:
+        """Asks for each half. They overlap by a second, since a time may have a fraction."""
+        middle = (first + last) // 2
+        for start, end in ((first, middle), (middle, last)) if last - first > 1 else ():
+            until = _clock(end) + ".999999" * (end == LAST_SECOND)
+            more, is_whole = self._ask(day, False, StudyTime=f"{_clock(start)}-{until}")
+            found |= more
+            times = [time for one in more.values() if (time := text(one, "StudyTime").replace(":", "")[:4])]
+            if not all(_clock(start)[: len(time)] <= time <= _clock(end)[: len(time)] for time in times):
+                return False  # the PACS ignores the time
+            if not is_whole and not self._by_time(day, found, start, end):
+                return False
+        return last - first > 1
+
+    def _by_text(self, day: date, found: Studies, keywords: Sequence[str], prefix: str = "", **fixed: str) -> bool:
+        """Asks for the value that is the prefix itself, and for those that go on with each character."""
+        keyword, *others = keywords
+        everything = True
+        if prefix and not prefix.endswith(" "):  # a space at either end is padding
+            more, everything = self._ask(day, not others, **fixed, **{keyword: prefix})
+            found |= more
+            if not everything and others:
+                everything = self._by_text(day, found, others, "", **fixed, **{keyword: prefix})
+        for longer in (prefix + character for character in CHARACTERS if prefix or character != " "):
+            more, is_whole = self._ask(day, False, **fixed, **{keyword: f"{longer}*"})
+            found |= more
+            if not all(text(one, keyword).lower().startswith(longer.lower()) for one in more.values()):
+                return False  # the PACS ignores this key
+            if not is_whole:
+                everything &= len(longer) < LONGEST and self._by_text(day, found, keywords, longer, **fixed)
+        return everything
+
+
+def _clock(seconds: int) -> str:
+    return f"{seconds // 3600:02}{seconds // 60 % 60:02}{seconds % 60:02}"
+
+
+def _may_be_a_chest(study: Dataset) -> bool:
+    description = vocabulary.normalized(text(study, "StudyDescription"))
+    elsewhere = vocabulary.ELSEWHERE.search(description) and not vocabulary.CHEST.search(description)
+    return bool(MODALITIES & set(text(study, "ModalitiesInStudy").upper().split("\\"))) and not elsewhere

@@ -1,0 +1,172 @@
+"""`backfill`: analyze past studies."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from datetime import date, timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from dicom_node import UserError
+from dicom_node.cli.options import AeTitle, Config, ConsolePort, Database, DataDir, Model, Pacs, Port, day_option
+from dicom_node.cli.text import show
+
+if TYPE_CHECKING:
+    from dicom_node.backfill.finding import Finder
+    from dicom_node.config.settings import Destination, Settings
+    from dicom_node.store.database import Store
+
+OUTCOMES = {"fetched": "fetched", "known": "known already", "no chest": "without a frontal chest", "failed": "failed"}
+MOST_FAILURES_IN_A_ROW = 10
+
+
+class Method(StrEnum):
+    GET = "get"
+    MOVE = "move"
+
+
+def backfill(
+    first: Annotated[date, day_option("--from", "The first study date.")],
+    last: Annotated[date, day_option("--to", "The last.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count the studies.")] = False,
+    rate: Annotated[float, Option(min=0.01, help="The most studies to fetch in a minute.")] = 60,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write these days' findings as CSV.")] = None,
+    keep_images: Annotated[bool, Option("--keep-images", help="For blind review and `labels export`.")] = False,
+    send: Annotated[bool, Option("--send", help="Send reports and captures to the destinations.")] = False,
+    method: Annotated[Method | None, Option(help="C-GET or C-MOVE. [default: get, if the PACS offers it]")] = None,
+    source: Annotated[str | None, Option(metavar="NAME", help="Which PACS to ask. [default: the first]")] = None,
+    pacs: Pacs = None,
+    ae_title: AeTitle = None,
+    port: Port = None,
+    console_port: ConsolePort = None,
+    data_dir: DataDir = None,
+    database: Database = None,
+    model: Model = None,
+    config: Config = None,
+) -> None:
+    """Find and analyze past chest studies. Nothing is sent without --send. Run it again to resume."""
+    from dicom_node.backfill.archive import GET, MOVE, Archive
+    from dicom_node.backfill.finding import Finder
+    from dicom_node.config.loading import load_settings
+    from dicom_node.receive.intake import Intake
+    from dicom_node.store import table
+
+    flags = {"ae_title": ae_title, "port": port, "console_port": console_port, "model": model}
+    settings = load_settings(config, pacs=pacs, data_dir=data_dir, database=database, **flags)
+    origin = _origin(settings, source)
+    if first > last:
+        raise UserError(f"--from {first} is after --to {last}.")
+    if send and settings.shadow:
+        raise UserError("In shadow mode nothing is sent. Leave out --send, or set shadow = false.")
+    if out and not out.parent.is_dir():
+        raise UserError(f"There is no folder {out.parent} for --out.")
+    days = [first + timedelta(offset) for offset in range((min(last, date.today()) - first).days + 1)]
+    with closing(Archive(settings, origin)) as archive:
+        if dry_run:
+            return _count(Finder(archive.find), days)
+        can_get = archive.offers(GET)
+    service = GET if method is Method.GET or (can_get and not method) else MOVE
+    purpose = "send" if send else "keep" if keep_images else "table"
+    with _node(settings) as store:
+        with closing(Archive(settings, origin, Intake(store, settings, backfill=purpose))) as archive:
+            finder = Finder(archive.find)
+            from dicom_node.backfill.fetching import Fetcher
+
+            with _progress(len(days)) as (advance, waiting):
+                fetcher, counts, in_a_row = Fetcher(store, settings, purpose, rate, waiting), Counter[str](), 0
+                for number, day in enumerate(days):
+                    studies = finder.studies(day)
+                    for done, study in enumerate(studies, start=1):
+                        outcome = fetcher.fetch(archive, finder, service, study)
+                        counts[outcome if outcome in OUTCOMES else "failed"] += 1
+                        in_a_row = 0 if outcome in OUTCOMES else in_a_row + 1
+                        if outcome not in OUTCOMES:
+                            show(f"A study of {day} did not come: {outcome}")
+                        if in_a_row >= MOST_FAILURES_IN_A_ROW:
+                            raise UserError(f"{in_a_row} studies in a row did not come. Mend that, and run it again.")
+                        advance(number + done / len(studies), f"{day}: {_tally(counts)}", done == len(studies))
+                fetcher.finish()
+        show(f"Studies from {first} to {last}: {_tally(counts)}.")
+        if out:
+            show(f"Wrote {table.write(store, out, first, last)} images to {out}.")
+    _require_certainty(finder)
+    if counts["failed"]:
+        raise UserError("Run the same command again to fetch those that failed.")
+    return None
+
+
+def _origin(settings: "Settings", source: str | None) -> "Destination":
+    if not (known := settings.destinations):
+        raise UserError("No PACS is named. Add a [[pacs]] block, or use --pacs AET@HOST:PORT.")
+    if source and source not in known:
+        raise UserError(f"No PACS is named {source!r}; there is {', '.join(known)}.")
+    return known[source or next(iter(known))]
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{counts[key]} {words}" for key, words in OUTCOMES.items() if counts[key] or key == "fetched")
+
+
+def _count(finder: "Finder", days: list[date]) -> None:
+    total = 0
+    for day in days:
+        if count := len(finder.studies(day)):
+            show(f"{day}: {count}")
+        total += count
+    show(f"{total} studies may hold a chest radiograph. Nothing was fetched.")
+    _require_certainty(finder)
+
+
+def _require_certainty(finder: "Finder") -> None:
+    if finder.doubtful:
+        days = ", ".join(map(str, sorted(finder.doubtful)))
+        raise UserError(f"The PACS may have held studies back on {days}. Raise its limit on answers, and run it again.")
+
+
+@contextmanager
+def _node(settings: "Settings") -> Iterator["Store"]:
+    """The store of the node that is running, or of one that runs until the backfill is over."""
+    import logging
+
+    from dicom_node import logs
+    from dicom_node.node import running
+    from dicom_node.store.database import Store
+    from dicom_node.store.leases import is_node_running
+
+    logs.configure(level=logging.WARNING)
+    with ExitStack() as stack:
+        if is_node_running(settings):
+            if hasattr(os, "nice"):
+                os.nice(19)
+            yield stack.enter_context(closing(Store.of(settings)))
+        else:
+            show("No node is running on that data folder, so one runs for as long as this takes.")
+            yield (node := stack.enter_context(running(settings))).store
+            node.settle()
+
+
+@contextmanager
+def _progress(days: int) -> Iterator[tuple[Callable[[float, str, bool], None], Callable[[str], None]]]:
+    """A bar in a terminal, and elsewhere a line for each day."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, reasons = Console(stderr=True, highlight=False), [""]
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Searching", total=days)
+
+        def advance(days_done: float, text: str, ends_a_day: bool) -> None:
+            progress.update(task, completed=days_done, description=text)
+            if ends_a_day and not console.is_terminal:
+                console.print(text)
+
+        def waiting(why: str) -> None:
+            if why and why != reasons[0]:
+                console.print(f"Waiting for {why}.")
+            reasons[0] = why
+
+        yield advance, waiting

@@ -1,0 +1,93 @@
+"""A connection to a DICOMweb server, which takes results by STOW-RS (PS3.18 10.5)."""
+
+import base64
+import io
+import json
+import secrets
+import select
+import time
+from typing import Any
+
+from pydicom import Dataset, uid
+
+from dicom_node import UserError
+from dicom_node.config.settings import Settings, WebDestination
+from dicom_node.deliver.encoding import syntaxes_for
+from dicom_node.network.connecting import target_of, to_web
+
+STORED, FAILED, INSTANCE, REASON = "00081199", "00081198", "00081155", "00081197"
+CANNOT_UNDERSTAND = 0xC000
+OBJECTS_FAULT = {400, 409, 413, 415}
+LONGEST_ANSWER = 2**20
+
+
+class WebLink:
+    def __init__(self, settings: Settings, destination: WebDestination) -> None:
+        self._destination = destination
+        self._client = to_web(settings, destination.name, destination.url)
+        self.opened = self.used = time.monotonic()
+
+    @property
+    def is_open(self) -> bool:
+        """Between requests, there is something to read only if the server has hung up."""
+        return bool(self._client.sock) and not select.select([self._client.sock], [], [], 0)[0]
+
+    def syntax(self, sop_class: str) -> uid.UID:
+        """Nothing is negotiated: the server says what it refuses once it has seen it."""
+        return syntaxes_for(sop_class, self._destination)[0]
+
+    def echo(self) -> bool:
+        """Searches for a study that does not exist, to try the URL and the credentials. Not every server can."""
+        status, _ = self._exchange("GET", "?StudyInstanceUID=2.25.0")
+        if status in (401, 403):
+            raise UserError(self._complaint(status))
+        return status in (200, 204)
+
+    def store(self, result: Dataset) -> int:
+        """The status that C-STORE would have given."""
+        boundary, body = secrets.token_hex(16), io.BytesIO()
+        result.save_as(body, enforce_file_format=True)
+        start = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode()
+        kind = f'multipart/related; type="application/dicom"; boundary={boundary}'
+        status, answer = self._exchange("POST", "", start + body.getvalue() + f"\r\n--{boundary}--\r\n".encode(), kind)
+        # A sign-in page answers 200 too, so only the instance's own UID is proof.
+        if status in (200, 202) and result.SOPInstanceUID in _values(answer, STORED, INSTANCE):
+            return 0
+        if reasons := [reason for reason in _values(answer, FAILED, REASON) if isinstance(reason, int) and reason]:
+            return reasons[0]
+        if status in OBJECTS_FAULT:
+            return CANNOT_UNDERSTAND
+        raise UserError(self._complaint(status))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _exchange(self, method: str, query: str, body: bytes | None = None, kind: str = "") -> tuple[int, bytes]:
+        destination = self._destination
+        headers = {"Accept": "application/dicom+json"} | ({"Content-Type": kind} if kind else {})
+        if destination.token:
+            secret = destination.token.get_secret_value()
+            basic = base64.b64encode(f"{destination.user}:{secret}".encode()).decode()
+            headers["Authorization"] = f"Basic {basic}" if destination.user else f"Bearer {secret}"
+        try:
+            self._client.request(method, f"{target_of(destination.url).rstrip('/')}/studies{query}", body, headers)
+            with self._client.getresponse() as response:
+                return response.status, response.read(LONGEST_ANSWER)
+        except BaseException:
+            self.close()
+            raise
+        finally:
+            self.used = time.monotonic()
+
+    def _complaint(self, status: int) -> str:
+        advice = "Check its token." if status in (401, 403) else "Check that the URL is its DICOMweb root."
+        return (
+            f"{self._destination.address} answered HTTP {status}, and stored nothing. {advice * (status < 500)}".strip()
+        )
+
+
+def _values(answer: bytes, sequence: str, attribute: str) -> list[Any]:
+    try:
+        return [item[attribute]["Value"][0] for item in json.loads(answer)[sequence]["Value"]]
+    except (ValueError, LookupError, TypeError):
+        return []

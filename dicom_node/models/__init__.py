@@ -1,0 +1,1 @@
+"""Which model serves, and how one is carried, compared, promoted and rolled back."""

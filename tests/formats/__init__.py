@@ -1,0 +1,1 @@
+"""What each release stored, written without the product's help. A generator never changes."""
