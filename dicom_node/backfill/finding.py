@@ -15,9 +15,11 @@ from dicom_node.screen.header import MODALITIES, Screening, date_of, text
 
 STUDY_KEYS = ("StudyInstanceUID", "StudyTime", "PatientID", "AccessionNumber", "StudyDescription", "ModalitiesInStudy")
 SERIES_KEYS = ("SeriesInstanceUID", "Modality", "SeriesDescription", "BodyPartExamined")
-CHARACTERS = sorted(set(string.ascii_letters + string.digits + string.punctuation + " ") - set("*?\\"))
+UNRELIABLE = "%_ "  # wildcards or padding to the database behind a PACS, so tried only where they were seen
+CHARACTERS = sorted(set(string.ascii_letters + string.digits + string.punctuation) - set("*?\\" + UNRELIABLE))
 TEXT_KEYS = ("PatientID", "AccessionNumber")
-LAST_SECOND, LONGEST = 86399, 64
+LAST_SECOND, CUT_SHORT = 86399, 0xFE00
+MOST_QUESTIONS = 50_000  # about one day
 PLAUSIBLE_CAP = 10
 Studies = dict[str, Dataset]
 
@@ -35,11 +37,13 @@ class Finder:
     def __init__(self, find: Find) -> None:
         self._find = find
         self._largest = 2
-        self._is_capped = False
+        self._is_capped = self._was_refused = False
+        self._questions = 0
         self.doubtful: set[date] = set()
         """Days on which no narrower question could be asked."""
 
     def studies(self, day: date) -> list[Study]:
+        self._questions = 0
         found, is_whole = self._ask(day)
         if not is_whole:
             first = set(found)
@@ -73,8 +77,11 @@ class Finder:
     def _ask(self, day: date, is_narrowest: bool = False, **keys: str) -> tuple[Studies, bool]:
         """The matches, and whether they are surely all."""
         matches, status = self._find("STUDY", StudyDate=f"{day:%Y%m%d}", **dict.fromkeys(STUDY_KEYS, "") | keys)
-        if status and not matches and is_narrowest:
+        self._was_refused, self._questions = not matches and status not in (0, CUT_SHORT), self._questions + 1
+        if self._was_refused and is_narrowest:
             raise UserError(f"The PACS refuses to search {day}, with status {status:04X}. Its own log says why.")
+        if self._questions > MOST_QUESTIONS:
+            raise UserError(f"The PACS cuts its answers for {day} too short. Raise its limit, and run it again.")
         self._is_capped |= bool(status and matches)
         self._largest = max(self._largest, len(matches))
         found = {uid: match for match in matches if (uid := text(match, "StudyInstanceUID"))}
@@ -103,13 +110,16 @@ class Finder:
             found |= more
             if not everything and others:
                 everything = self._by_text(day, found, others, "", **fixed, **{keyword: prefix})
-        for longer in (prefix + character for character in CHARACTERS if prefix or character != " "):
+        values = [text(one, keyword) for one in found.values()]
+        seen = {value[len(prefix) :][:1] for value in values if value.startswith(prefix)} & set(UNRELIABLE)
+        for longer in (prefix + character for character in [*CHARACTERS, *sorted(seen)]):
             more, is_whole = self._ask(day, False, **fixed, **{keyword: f"{longer}*"})
             found |= more
             if not all(text(one, keyword).lower().startswith(longer.lower()) for one in more.values()):
                 return False  # the PACS ignores this key
-            if not is_whole:
-                everything &= len(longer) < LONGEST and self._by_text(day, found, keywords, longer, **fixed)
+            # One that ignores case, at least while it counts, finds the other case's prefix crowded too.
+            if not is_whole and (self._was_refused or any(text(one, keyword).startswith(longer) for one in found.values())):
+                everything &= self._by_text(day, found, keywords, longer, **fixed)
         return everything
 
 

@@ -9,6 +9,7 @@ import select
 import socket
 import ssl
 import struct
+import sys
 import threading
 import time
 from collections import deque
@@ -177,6 +178,7 @@ class Wire(DULServiceProvider):
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
             connection.settimeout(left)
+            _acknowledge_at_once(connection)
             if not (count := connection.recv_into(view[filled:])):
                 raise ConnectionResetError
             filled += count
@@ -217,6 +219,12 @@ def entity(ae_title: str, kind: type[AE] = AE) -> Any:
 def _tune(connection: socket.socket, limits: Limits) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.settimeout(limits.idle_seconds)
+
+
+def _acknowledge_at_once(connection: socket.socket) -> None:
+    """A peer without TCP_NODELAY, as DCMTK is by default, otherwise waits 40 ms in every message. It does not last."""
+    if sys.platform == "linux":
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
 def serve(ae: AE, connection: socket.socket, limits: Limits, open_sink: OpenSink, handlers: list[Any]) -> None:

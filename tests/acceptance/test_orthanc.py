@@ -95,7 +95,7 @@ def test_dicomweb_both_ways(orthanc, start_node, light):
 
 def test_storage_commitment(orthanc, start_node, light):
     toml = f'[[pacs]]\naddress = "{orthanc.address}"\ncommitment = true\n[limits]\nretry_seconds = 0.5'
-    node = start_node(*light, toml=toml + "\n[retention]\ndelivered_days = 0")
+    node = start_node(*light, "--sender", f"PACS@{LOOPBACK}", toml=toml + "\n[retention]\ndelivered_days = 0")
     orthanc.start(free_port())  # its answers go astray
     node.take(image := radiograph(), deliveries=False)
     wait_for(lambda: [one["state"] for one in node.jobs()[0]["deliveries"]] == ["uncommitted"] * 2)

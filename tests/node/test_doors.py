@@ -103,13 +103,17 @@ def test_tls_in_both_directions_needs_a_signed_certificate_on_both_sides(start_n
 
     archive = Archive(tmp_path / "archive", *as_peer("pacs"), "--require-peer-cert")
     node = start_node(
-        toml=f'[[pacs]]\naddress = "{archive.address}"\ntls = true\n[limits]\nretry_seconds = 0.3\n'
+        "--sender",
+        "ROUTER@cert:PACS.example",
+        toml=f'bind = "{LOOPBACK}"\n[[pacs]]\naddress = "{archive.address}"\ntls = true\n[limits]\nretry_seconds = 0.3\n'
         '[tls]\ncertificate = "node.pem"\nkey = "node.key"\nauthorities = "ca.pem"\nlisten = true'
     )
     file = save(image := radiograph(), tmp_path / "image.dcm")
     for refused in ((), ("+tla", "+cf", "ca.pem"), as_peer("stranger")):
         assert run("storescu", *refused, "-aet", "PACS", LOOPBACK, node.port, file).returncode != 0
     assert not node.jobs()
+    echoes = [run("echoscu", *as_peer(name), "-aet", "ROUTER", LOOPBACK, node.port) for name in ("pacs", "elsewhere")]
+    assert [echo.returncode == 0 for echo in echoes] == [False, True]
     with socket.create_connection((LOOPBACK, node.port)):  # one that never shakes hands holds nobody up
         assert run("storescu", *as_peer("pacs"), "-aet", "PACS", LOOPBACK, node.port, file).returncode == 0
 

@@ -96,7 +96,8 @@ def test_imported_model_serves_with_no_connection_but_to_the_nodes_peers(tmp_pat
     node = start_node("--pacs", archive.address, env=bare, wrapper=tracing)
     assert node.take(radiograph())["model"].startswith("spatial") and len(archive.files()) == 2
     node.stop()
-    reached = re.findall(r'sin6?_port=htons\((\d+)\).*?"(.*?)"', (tmp_path / "calls").read_text())
+    # Port 0 is the C library sorting the machine's own addresses, which sends nothing.
+    reached = re.findall(r'sin6?_port=htons\(([1-9]\d*)\).*?"(.*?)"', (tmp_path / "calls").read_text())
     assert set(reached) == {(str(archive.port), LOOPBACK)}
 
 

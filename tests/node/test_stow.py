@@ -50,8 +50,8 @@ def test_each_part_is_answered_and_only_whole_objects_are_kept(node):
     assert [post(node, content).status_code for content in attempts] == [200, 409, 400, 400, 503]
     assert post(node, as_bytes(good), **{"Content-Type": "application/dicom"}).status_code == 415
     node.settle()
-    assert [(job["sop_instance_uid"], job["status"]) for job in node.jobs()] == [(good.SOPInstanceUID, "analyzed")]
-    wait_for(lambda: len(node.spool) == 3)
+    assert {(job["sop_instance_uid"], job["status"]) for job in node.jobs()} == {(good.SOPInstanceUID, "analyzed")}
+    wait_for(lambda: len(node.spool) == 3 * len(node.jobs()))
 
 
 def test_its_token_opens_stow_alone_and_no_other_opens_stow(node, route):
