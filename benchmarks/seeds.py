@@ -1,4 +1,4 @@
-"""`average-seven` with the paper's best head, over five seeds, with and without duplicates.
+"""`average-seven` over five seeds, with and without duplicates.
 
 uv run python -m benchmarks.seeds paper-2000.csv [ARCHITECTURE to go without]...
 """
@@ -15,11 +15,9 @@ from training.plan import Plan
 from training.recipe import load_recipe
 from training.run import fit
 
-BEST_HEAD = "heads=[{dropout=0.5, widths=[512, 256, 128, 64]}]"
-
 
 def errors(manifest: Path, duplicates: str, seed: int, without: list[str]) -> int:
-    recipe = load_recipe("average-seven", [BEST_HEAD, f"seed={seed}", f"split.duplicates={duplicates}"])
+    recipe = load_recipe("average-seven", [f"seed={seed}", f"split.duplicates={duplicates}"])
     plan = Plan.make(recipe, [manifest], [])
     with tempfile.TemporaryDirectory() as scratch:
         ensemble, _ = fit(recipe, plan, resolve_members(recipe, without, []), Path(scratch))

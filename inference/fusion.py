@@ -38,7 +38,7 @@ def calibrated(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
     return sigmoid(calibration.slope * logits + calibration.intercept)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Score:
     finding: Finding
     probability: float

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+SEPARATOR = "\0"
 UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
@@ -20,10 +21,15 @@ class DataError(Exception):
 class Row:
     file: Path
     line: int
-    cells: dict[str, str]
+    columns: list[str]
+    packed: str
+    """Its cells in one string, since a table can have a great many rows."""
+
+    def cell(self, column: str) -> str:
+        return dict(zip(self.columns, self.packed.split(SEPARATOR), strict=False)).get(column, "")
 
     def text(self, column: str) -> str:
-        value = self.cells.get(column, "")
+        value = self.cell(column)
         return "" if value.lower() in UNKNOWN else value
 
     def label(self, column: str) -> int | None:
@@ -49,7 +55,7 @@ class Row:
         return number
 
     def error(self, column: str, expected: str) -> DataError:
-        return DataError(f"{self.file}, line {self.line}: {column} is {self.cells[column]!r}; expected {expected}.")
+        return DataError(f"{self.file}, line {self.line}: {column} is {self.cell(column)!r}; expected {expected}.")
 
 
 AnyRow = TypeVar("AnyRow", bound=Row)
@@ -73,8 +79,8 @@ def read_table(path: Path, key: str, kind: type[AnyRow]) -> list[AnyRow]:
         line = start + rows.line_num
         if any(cells[len(columns) :]):
             raise DataError(f"{path}, line {line}: {len(cells)} cells under {len(columns)} column names.")
-        entry = kind(path, line, dict.fromkeys(columns, "") | dict(zip(columns, cells, strict=False)))
-        if not entry.cells[key]:
+        entry = kind(path, line, columns, SEPARATOR.join(cell.replace(SEPARATOR, "") for cell in cells))
+        if not entry.cell(key):
             raise entry.error(key, "a value")
         entries.append(entry)
     if not entries:

@@ -60,7 +60,7 @@ def choose(recipe: Recipe, cases: Sequence[Case]) -> list[tuple[FindingText, Fin
 def _label_columns(cases: Sequence[Case]) -> list[str]:
     """Those that hold labels for the most part: a stray value in one is then an error, not a reason to pass it over."""
     columns = []
-    for column in dict.fromkeys(column for case in cases for column in case.cells if column not in NOT_FINDINGS):
+    for column in dict.fromkeys(column for case in cases for column in case.columns if column not in NOT_FINDINGS):
         filled = [case for case in cases if case.text(column)]
         if filled and sum(case.holds_label(column) for case in filled) >= 0.9 * len(filled):
             if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", column):

@@ -118,7 +118,9 @@ class Finder:
             if not all(text(one, keyword).lower().startswith(longer.lower()) for one in more.values()):
                 return False  # the PACS ignores this key
             # One that ignores case, at least while it counts, finds the other case's prefix crowded too.
-            if not is_whole and (self._was_refused or any(text(one, keyword).startswith(longer) for one in found.values())):
+            if not is_whole and (
+                self._was_refused or any(text(one, keyword).startswith(longer) for one in found.values())
+            ):
                 everything &= self._by_text(day, found, keywords, longer, **fixed)
         return everything
 

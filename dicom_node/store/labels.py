@@ -85,12 +85,12 @@ def answer(connection: Connection, reader: str, job_id: int, labels: Mapping[str
 def import_labels(store: Store, path: Path, findings: Sequence[str], reader: str) -> str:
     """From a table with a column `accession` and one for each finding. All of it is taken, or on an error none."""
     rows = table.read_table(path, "accession", table.Row)
-    if not (named := [finding for finding in findings if finding in rows[0].cells]):
+    if not (named := [finding for finding in findings if finding in rows[0].columns]):
         raise UserError(f"{path.name} has no column named {' or '.join(findings)}.")
     labels: dict[str, dict[str, bool]] = {}
     for row in rows:
         for finding in named:
-            if (label := row.label(finding)) is not None and labels.setdefault(row.cells["accession"], {}).setdefault(
+            if (label := row.label(finding)) is not None and labels.setdefault(row.cell("accession"), {}).setdefault(
                 finding, bool(label)
             ) != label:
                 raise row.error(finding, "the same label as in the earlier row with this accession number")

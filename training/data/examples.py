@@ -25,7 +25,7 @@ class Prepared(NamedTuple):
     """Where the radiologist's boxes lie in the picture."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Example:
     case: Case | None
     """None for a decoy."""

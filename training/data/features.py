@@ -5,7 +5,7 @@ import threading
 import timeit
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import partial
 
 import cv2
@@ -16,7 +16,6 @@ from safetensors.numpy import load_file, save_file
 from inference.bundle import Preprocessing, Trunk
 from inference.cache import appearing_whole, cache_folder
 from inference.networks.extractor import STRIDE
-from inference.preprocessing import Region
 from inference.runtimes import Runtime, choose
 from inference.runtimes.on_openvino import OpenVinoRuntime
 from inference.runtimes.on_tensorflow import TensorFlowRuntime, to_openvino
@@ -41,7 +40,7 @@ class Features:
     masks: Rows = field(default_factory=Rows)
     pictures: Rows = field(default_factory=Rows)
     """In place of features, when the trunks are tuned."""
-    regions: list[Region] = field(default_factory=list)
+    regions: Rows = field(default_factory=Rows)
 
     def joined(self, trunks: Sequence[Trunk], rows: np.ndarray | slice) -> np.ndarray:
         return np.concatenate([self.pooled[trunk][rows] for trunk in trunks], axis=1)
@@ -132,7 +131,7 @@ class FeatureStore:
 
         result, side = Features(), self.preprocessing.size // STRIDE
         for prepared, found in in_threads(compute, track(examples, purpose) if purpose else examples):
-            result.regions.append(prepared.region)
+            result.regions.append(np.array(astuple(prepared.region)))
             result.masks.append(cv2.resize(prepared.mask, (side, side), interpolation=cv2.INTER_AREA).clip(0, 1))
             if not self.trunks:
                 result.pictures.append(prepared.picture.astype(np.float16))

@@ -26,7 +26,7 @@ class Case(Row):
 
     @property
     def name(self) -> str:
-        return self.cells["path"].replace("\\", "/")
+        return self.cell("path").replace("\\", "/")
 
     @property
     def path(self) -> Path:

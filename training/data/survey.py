@@ -1,7 +1,7 @@
 """Open every image once before the work starts: list what cannot be read, and find pictures that are the same."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -30,12 +30,12 @@ class Survey(NamedTuple):
 
 
 def survey(cases: Sequence[Case]) -> Survey:
-    signatures, faults = np.zeros((len(cases), BITS), bool), []
+    signatures, faults = np.zeros((len(cases), BITS // 8), np.uint8), []
     for index, found in enumerate(in_threads(_signature, track(cases, "Checking the images"))):
         if isinstance(found, str):
             faults.append(f"{cases[index].manifest}, line {cases[index].line}: {cases[index].name}: {found}")
         else:
-            signatures[index] = found
+            signatures[index] = np.packbits(found)
     if faults:
         more = [f"and {len(faults) - LISTED} more"] * (len(faults) > LISTED)
         raise DataError("\n".join([f"{len(faults)} images are missing or unreadable:", *faults[:LISTED], *more]))
@@ -55,12 +55,15 @@ def _signature(case: Case) -> np.ndarray | str:
     return cv2.dct(picture)[2:18, 2:18].ravel() > 0
 
 
-def _near_pairs(signatures: np.ndarray) -> list[tuple[int, int]]:
+def _near_pairs(packed: np.ndarray) -> list[tuple[int, int]]:
     """Only pictures that agree in one of many small sets of bits are compared, so the time grows with their number."""
-    packed, random = np.packbits(signatures, axis=1), np.random.default_rng(0)
+    random = np.random.default_rng(0)
     pairs: set[tuple[int, int]] = set()
     for _ in range(96):
-        keys = signatures[:, random.choice(BITS, 18, replace=False)] @ (1 << np.arange(18))
+        chosen = random.choice(BITS, 18, replace=False).tolist()
+        keys: Any = sum(
+            (packed[:, bit // 8] >> 7 - bit % 8 & 1).astype(int) << place for place, bit in enumerate(chosen)
+        )
         order = np.argsort(keys, kind="stable")
         for gap in range(1, 5):
             one, other = order[:-gap], order[gap:]

@@ -51,6 +51,7 @@ class FittedEnsemble:
             logits = np.stack([output["logits"] for output in outputs], axis=2)
             heat = np.mean([output["heat"] for output in outputs], axis=0) if "heat" in outputs[0] else None
             pooled = features.joined(self.trunks, slice(None)) if self.store.trunks else np.zeros((len(chunk), 0))
+            regions = features.regions[:]
             for index, example in enumerate(chunk):
                 top = self._top[example.case] if example.case else EVERY_TOP
                 fair = slice(None) if top == EVERY_TOP else slice(top, top + 1)
@@ -63,7 +64,7 @@ class FittedEnsemble:
                     logits[index],
                     logits[index, fair].mean(axis=0),
                     cells,
-                    features.regions[index],
+                    Region(*regions[index].tolist()),
                     pooled[index],
                 )
 
