@@ -15,6 +15,8 @@ from dicom_node.store.schema import OWED, alerts
 registry = CollectorRegistry()
 objects = Counter("dicom_node_objects", "Objects dealt with", ["status", "reason"], registry=registry)
 refusals = Counter("dicom_node_refusals", "Associations and objects refused", ["cause"], registry=registry)
+for _cause in ("sender", "tls", "associations", "size", "disk", "storage"):
+    refusals.labels(_cause)  # a series that begins at 1 shows no increase
 stage_seconds = Histogram(
     "dicom_node_stage_seconds",
     "Time that one object spends in a stage",

@@ -105,7 +105,8 @@ def test_tls_in_both_directions_needs_a_signed_certificate_on_both_sides(start_n
     node = start_node(
         "--sender",
         "ROUTER@cert:PACS.example",
-        toml=f'bind = "{LOOPBACK}"\n[[pacs]]\naddress = "{archive.address}"\ntls = true\n[limits]\nretry_seconds = 0.3\n'
+        toml=f'bind = "{LOOPBACK}"\n[[pacs]]\naddress = "{archive.address}"\ntls = true\n'
+        "[limits]\nretry_seconds = 0.3\n"
         '[tls]\ncertificate = "node.pem"\nkey = "node.key"\nauthorities = "ca.pem"\nlisten = true',
     )
     file = save(image := radiograph(), tmp_path / "image.dcm")

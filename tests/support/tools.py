@@ -18,7 +18,7 @@ def program(name):
     """Passes over pynetdicom's scripts, which have the names of DCMTK's programs. In CI a missing one fails."""
     for folder in [*os.get_exec_path(), "/usr/sbin", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))]:
         path = Path(folder, name)
-        if path.is_file() and (name == "chromium" or not path.read_bytes().startswith(b"#!")):
+        if path.is_file() and (not name.endswith(("scu", "scp")) or not path.read_bytes().startswith(b"#!")):
             return str(path)
     return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}, which .ci/run installs")
 
