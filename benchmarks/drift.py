@@ -17,7 +17,7 @@ from inference.bundle import Bundle
 from inference.ensemble import Ensemble
 from inference.radiograph import Radiograph
 from inference.reading import read_radiograph
-from inference.threads import in_threads
+from inference.threads import MANY, in_threads
 from tests.support.replay import WEEK, replay
 
 WEEKS, CHANGED_FROM, IMAGES, START = 8, 7, 80, 2900 * WEEK + 5 * 86400
@@ -29,7 +29,7 @@ def flattened(pixels: np.ndarray) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    model = Ensemble.load(Bundle.open(), many_callers=True)
+    model = Ensemble.load(Bundle.open(), callers=MANY)
     paths = np.random.default_rng(0).permutation(sorted(Path(sys.argv[1]).iterdir()))
 
     def summaries(pictures: list[np.ndarray]) -> list[dict]:

@@ -12,13 +12,13 @@ import numpy as np
 from inference.bundle import Bundle
 from inference.ensemble import Ensemble
 from inference.reading import read_radiograph
-from inference.threads import in_threads
+from inference.threads import MANY, in_threads
 from tests.support.forms import DICOM_FORMS, write
 
 PICTURES = 50
 
 if __name__ == "__main__":
-    model, paths = Ensemble.load(Bundle.open(), many_callers=True), sorted(Path(sys.argv[1]).iterdir())
+    model, paths = Ensemble.load(Bundle.open(), callers=MANY), sorted(Path(sys.argv[1]).iterdir())
 
     def probabilities(path: Path) -> list[float]:
         with tempfile.TemporaryDirectory() as scratch:

@@ -3,13 +3,15 @@
 import gc
 import logging
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from typing import TypeVar
 
-from dicom_node import UserError, metrics
+from dicom_node import UserError, memory, metrics
+from dicom_node.analyze.process import WorkerProcess
 from dicom_node.analyze.supervisor import Supervisor
 from dicom_node.analyze.task import Answer, Errand
 from dicom_node.config.settings import Settings
@@ -30,14 +32,17 @@ from dicom_node.store.housekeeper import Housekeeper
 from inference.architectures import ModelError
 from inference.bundle import Bundle
 from inference.runtimes import make_ready
+from inference.threads import CORES
 
 log = logging.getLogger(__name__)
 Bound = TypeVar("Bound")
 GRACE_SECONDS = 5
+MOST_LANES = 4  # beyond that, a worker's threads mostly wait for the interpreter
 
 
 class Node:
     def __init__(self, settings: Settings, stack: ExitStack) -> None:
+        memory.keep_freed_blocks()
         self.settings = settings
         self.bundle = serving(settings)
         self.candidate: Bundle | None = None
@@ -46,11 +51,12 @@ class Node:
         self.store = store = stack.enter_context(_own_store(settings))
         self._supervisors: list[Supervisor] = []
         self.runtime: str | None = None
+        self._waking = threading.Lock()
         couriers: list[Service] = [DicomCourier(store, settings, name) for name in settings.recipients]
         couriers += [Messenger(store, settings, name) for name in settings.notifiers]
         self._couriers = couriers
         housekeeper = Housekeeper(store, settings)
-        self.intake = Intake(store, settings, lambda: _wake(self._supervisors), lambda: _wake(couriers))
+        self.intake = Intake(store, settings, self._wake_a_lane, lambda: _wake(couriers))
         take_report = partial(commitment.take_report, store)
         self.listener = _bound("port", settings.port, lambda: Listener(settings, self.intake, take_report))
         stack.callback(self.listener.finish)
@@ -60,19 +66,21 @@ class Node:
         # Here and not in a worker, so that Ctrl-C stops it.
         chosen = settings.model_copy(update={"runtime": make_ready(self.bundle, settings.runtime)})
 
-        def add_worker() -> Supervisor:
-            self._supervisors.append(Supervisor(store, chosen, self.bundle, lambda: _wake(couriers)))
-            stack.callback(self._supervisors[-1].worker.kill)
-            return self._supervisors[-1]
-
-        first = add_worker()
+        lanes = min(MOST_LANES, max(1, CORES // settings.workers))
+        self._workers = [WorkerProcess(store, chosen, self.bundle, lanes) for _ in range(settings.workers)]
+        for worker in self._workers:
+            stack.callback(worker.kill)
+            self._supervisors += [
+                Supervisor(store, chosen, worker, lane, lambda: _wake(couriers)) for lane in range(lanes)
+            ]
+        self._workers[0].spawn()
         from dicom_node.console import server  # imported while the worker loads the model
 
         _bound("console-port", settings.console_port, lambda: stack.enter_context(server.serving(self)))
-        first.worker.wait_until_ready()
-        for _ in range(settings.workers - 1):
-            add_worker().worker.wait_until_ready()
-        self.runtime = self._supervisors[0].worker.runtime
+        self._workers[0].wait_until_ready()
+        for worker in self._workers[1:]:
+            worker.revive()
+        self.runtime = self._workers[0].runtime
         self._warn_of_stranded_results()
         gc.freeze()
 
@@ -94,8 +102,13 @@ class Node:
     def wake(self) -> None:
         _wake([*self._supervisors, *self._couriers])
 
+    def _wake_a_lane(self) -> None:
+        """One is enough for one image, and more would only get in its way."""
+        with self._waking:
+            _wake([lane for lane in self._supervisors if lane.is_resting][:1] or self._supervisors)
+
     def unready(self) -> str | None:
-        if not (self.listener.is_alive() and any(supervisor.worker.runtime for supervisor in self._supervisors)):
+        if not (self.listener.is_alive() and any(worker.runtime for worker in self._workers)):
             return "the model is loading"
         if not self.store.answers():
             return "the database does not answer"

@@ -15,7 +15,7 @@ class Service(threading.Thread):
     def __init__(self, name: str) -> None:
         super().__init__(name=name, daemon=True)
         self.stopping = threading.Event()
-        self._woken = threading.Event()
+        self._woken, self._is_waiting = threading.Event(), False
 
     def step(self) -> bool:
         """Do some work, and say whether there may be more."""
@@ -23,6 +23,10 @@ class Service(threading.Thread):
 
     def finish(self) -> None:
         """Called in the thread, once it has stopped."""
+
+    @property
+    def is_resting(self) -> bool:
+        return self._is_waiting and not self._woken.is_set()
 
     def wake(self) -> None:
         self._woken.set()
@@ -39,7 +43,9 @@ class Service(threading.Thread):
                 return self.finish()
             try:
                 if not self.step():
+                    self._is_waiting = True
                     self._woken.wait(self.rest)
+                    self._is_waiting = False
                 complaint = None
             except Exception as error:
                 if complaint != (complaint := describe(error)):

@@ -14,16 +14,19 @@ def exposed_area(pixels: np.ndarray) -> Window:
     """Rows and columns left once flat lines are peeled from each edge. A nearly flat picture stays whole."""
     top, left = 0, 0
     area = pixels
+    settled = 0.0
     for tolerance in TOLERANCES:
+        if tolerance == settled:
+            continue
         rows, columns = area.shape
-        centre = area[_spread(rows, 0.25)][:, _spread(columns, 0.25)]
+        centre = area[np.ix_(_spread(rows, 0.25), _spread(columns, 0.25))]
         low, high = np.percentile(centre, (2, 98))
-        across, down = area[:, _spread(columns)], area[_spread(rows)].T
         above, below, before, after = (
-            _flat_lines(lines, tolerance * (high - low)) for lines in (across, across[::-1], down, down[::-1])
+            _flat_lines(lines, tolerance * (high - low)) for lines in (area, area[::-1], area.T, area.T[::-1])
         )
         if rows - above - below < pixels.shape[0] / 5 or columns - before - after < pixels.shape[1] / 5:
             break
+        settled = 0 if above or below or before or after else tolerance
         area = area[above : rows - below, before : columns - after]
         top, left = top + above, left + before
     return slice(top, top + area.shape[0]), slice(left, left + area.shape[1])
@@ -35,8 +38,9 @@ def _spread(length: int, margin: float = 0.0) -> np.ndarray:
 
 def _flat_lines(lines: np.ndarray, tolerance: float) -> int:
     """How many lines, from the first on, are flat."""
+    sampled = _spread(lines.shape[1])
     for start in range(0, len(lines), 16):
-        block = lines[start : start + 16].astype(np.float32)
+        block = lines[start : start + 16, sampled].astype(np.float32)
         median = np.sort(block, axis=1)[:, SAMPLES // 2, None]
         flat = (np.abs(block - median) <= tolerance).mean(axis=1) >= FLAT_SHARE
         if not flat.all():

@@ -14,6 +14,7 @@ from inference.prediction import Prediction
 from inference.preprocessing import Region, prepare
 from inference.radiograph import Radiograph
 from inference.runtimes import Runtime, RuntimeName, candidates
+from inference.threads import ONE
 
 # How far each output may lie from what it was when the bundle was made.
 SELF_TEST_TOLERANCES = {"logits": 0.3, "measures": 0.3, "view": 0.03}
@@ -26,12 +27,10 @@ class Ensemble:
         self._gatekeeper = gatekeeper or self
 
     @classmethod
-    def load(cls, bundle: Bundle, runtime: RuntimeName = "auto", many_callers: bool = False) -> Self:
+    def load(cls, bundle: Bundle, runtime: RuntimeName = "auto", callers: range = ONE) -> Self:
         """The model in the fastest precision that passes its self-test here."""
-        gatekeeper = (
-            None if bundle.description.gate else cls.load(Bundle.open(bundle.folder / GATE), runtime, many_callers)
-        )
-        for candidate in candidates(bundle, runtime, many_callers):
+        gatekeeper = None if bundle.description.gate else cls.load(Bundle.open(bundle.folder / GATE), runtime, callers)
+        for candidate in candidates(bundle, runtime, callers):
             ensemble = cls(bundle, candidate, gatekeeper)
             if not (faults := ensemble.self_test()):
                 return ensemble

@@ -10,11 +10,14 @@ from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+ONE, MANY = range(1, 2), range(CORES, CORES + 1)
+"""How many threads call a runtime at once: one, or those of `in_threads`."""
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Results in the items' order."""
-    threads = (os.cpu_count() or 1) + 1
+    threads = CORES + 1
     waiting: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(threads) as pool, threadpool_limits(1):
         for item in items:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from inference.prediction import Prediction
 from inference.radiograph import Radiograph, Unreadable
 from inference.reading.dicom_file import is_dicom, read_dataset
 from inference.reading.picture import NotAnImage, read_picture
-from inference.reading.rendering import render
+from inference.reading.rendering import other_renderings, render
 
 REFUSALS = {
     Refusal.LATERAL: Reason.LOOKS_LATERAL,
@@ -60,12 +61,17 @@ class Analysis:
         return notes
 
     def fingerprint(self) -> str:
-        """The same for the same picture of the same patient, in whatever lossless encoding it was sent."""
+        """The same for the same picture of the same patient."""
         who = self.identity and [self.identity.encoded, self.identity.plain, self.identity.series_uid]
         digest = hashlib.sha256(json.dumps([who, repr(self.screening), str(self.unscored)]).encode())
         if self.radiograph:
             digest.update(np.ascontiguousarray(self.radiograph.pixels).data)
         return digest.hexdigest()
+
+    def aliases(self, path: Path) -> Iterator[str]:
+        """The fingerprints that it would have had in other lossless syntaxes. They are slow to make."""
+        for radiograph in other_renderings(read_dataset(path)) if self.radiograph and self.identity else ():
+            yield replace(self, radiograph=radiograph).fingerprint()
 
     def summary(self) -> dict[str, Any]:
         """As it is printed and stored."""
@@ -91,20 +97,25 @@ class Analysis:
 
 
 def analyze(path: Path, model: Ensemble) -> Analysis:
-    return score(look_at(path, model), model)
+    return score(with_pixels(screen(path, model), path), model)
 
 
-def look_at(path: Path, model: Ensemble, gave_up: Unscored | None = None) -> Analysis:
-    """Everything short of the networks. With `gave_up` the pixels are left alone, having stopped a worker before."""
-    analysis = Analysis()
+def screen(path: Path, model: Ensemble) -> Analysis:
+    """All that the header says."""
     try:
         if not is_dicom(path):
-            return Analysis(radiograph=read_picture(path))
+            return Analysis()
         _, identity, screening = read_header(path)
-        analysis = Analysis(identity, screening)
-        if unscored := analysis.screening.excluded or gave_up or _outside_population(analysis.screening, model):
-            return replace(analysis, unscored=unscored)
-        return replace(analysis, radiograph=render(read_dataset(path)))
+    except Unreadable as cause:
+        return Analysis(unscored=Unscored(Reason.UNREADABLE, str(cause)))
+    return Analysis(identity, screening, unscored=screening.excluded or _outside_population(screening, model))
+
+
+def with_pixels(analysis: Analysis, path: Path) -> Analysis:
+    if analysis.unscored:
+        return analysis
+    try:
+        return replace(analysis, radiograph=render(read_dataset(path)) if analysis.identity else read_picture(path))
     except NotAnImage:
         return Analysis(unscored=Unscored(Reason.NOT_AN_IMAGE))
     except Unreadable as cause:

@@ -1,7 +1,9 @@
-"""A worker process, as the main process sees it."""
+"""A worker process, as the main process sees it. It has several lanes, each for one task at a time."""
 
 import multiprocessing
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
@@ -15,12 +17,14 @@ from inference.bundle import Bundle
 
 
 class WorkerProcess:
-    _pipe: Connection
-
-    def __init__(self, store: Store, settings: Settings, bundle: Bundle) -> None:
+    def __init__(self, store: Store, settings: Settings, bundle: Bundle, lanes: int = 1) -> None:
         self._arguments = (bundle, settings.runtime, store.spool.folder, store.device_uid)
-        self._limit = settings.limits.analysis_seconds
+        self._limit, self.lanes = settings.limits.analysis_seconds, lanes
         self._process: BaseProcess | None = None
+        self._pipes: list[Connection] = []
+        self._turns, self._entrance, self._reviving = threading.Condition(), threading.Lock(), threading.Lock()
+        self._had_company: dict[int, bool] = {}
+        """By lane, for the tasks in hand."""
         self.runtime: str | None = None
         """The worker's runtime, while it is ready."""
 
@@ -30,16 +34,17 @@ class WorkerProcess:
 
     def spawn(self) -> None:
         context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
+        ours, theirs = zip(*(context.Pipe() for _ in range(self.lanes)), strict=True)
         process = context.Process(target=worker.work, args=(theirs, *self._arguments), name="worker")
         process.start()
-        self._process = process
-        theirs.close()
+        self._process, self._pipes = process, list(ours)
+        for pipe in theirs:
+            pipe.close()
 
     def wait_until_ready(self) -> None:
         assert self._process
         try:
-            answer = self._pipe.recv()
+            answer = self._pipes[0].recv()
         except (EOFError, OSError):
             self._process.join()
             answer = ModelError(f"The worker stopped while loading the model (exit status {self._process.exitcode}).")
@@ -47,10 +52,15 @@ class WorkerProcess:
             raise answer
         self.runtime = answer
 
-    def restart(self) -> None:
-        self.kill()
-        self.spawn()
-        self.wait_until_ready()
+    def revive(self) -> None:
+        """Start it again if it is not ready, once every lane has noticed."""
+        with self._reviving:
+            if not self.is_ready:
+                self.kill()
+                with self._turns:
+                    self._turns.wait_for(lambda: not self._had_company)
+                self.spawn()
+                self.wait_until_ready()
 
     def kill(self) -> None:
         self.runtime = None
@@ -58,15 +68,37 @@ class WorkerProcess:
             self._process.kill()
             self._process.join()
 
-    def exchange(self, task: Task | Errand, stopping: threading.Event) -> Any:
-        """The worker's answer, or a setback if it gave none."""
-        try:
-            self._pipe.send(task)
-            if self._pipe.poll(self._limit):
-                return self._pipe.recv()
-            cause = f"the worker took more than {self._limit:g} s"
-        except (EOFError, OSError):
-            cause = "the worker crashed"
-        self.kill()
+    def exchange(self, lane: int, task: Task | Errand, stopping: threading.Event) -> Any:
+        """The worker's answer, or a setback. Only a task that was alone in the worker is blamed for its death."""
+        with self._turn(lane, alone=isinstance(task, Task) and bool(task.last_crash)):
+            if not self.runtime:
+                return Setback("the worker was being replaced", counts=False)
+            try:
+                self._pipes[lane].send(task)
+                if self._pipes[lane].poll(self._limit):
+                    return self._pipes[lane].recv()
+                cause = f"the worker took more than {self._limit:g} s"
+            except (EOFError, OSError):
+                cause = "the worker crashed"
+            self.kill()
+            shared = self._had_company[lane]
         # If the whole node is being killed, this process goes too within the pause, and the image is not blamed.
-        return Setback(cause, counts=not stopping.wait(0.25))
+        is_real = not stopping.wait(0.25)
+        return Setback(cause, counts=is_real and not shared, is_suspect=is_real)
+
+    @contextmanager
+    def _turn(self, lane: int, alone: bool) -> Iterator[None]:
+        self._entrance.acquire()
+        with self._turns:
+            self._turns.wait_for(lambda: not (alone and self._had_company))
+            self._had_company = dict.fromkeys([*self._had_company, lane], bool(self._had_company))
+        if not alone:
+            self._entrance.release()
+        try:
+            yield
+        finally:
+            with self._turns:
+                del self._had_company[lane]
+                self._turns.notify_all()
+            if alone:
+                self._entrance.release()

@@ -1,5 +1,6 @@
 """The first report and capture of each shape are slow to make, so a worker makes them while it has nothing to do."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ class Rehearsal:
     def __init__(self, model: Ensemble, device_uid: str) -> None:
         self._model, self._device_uid = model, device_uid
         self._seen: set[object] = set()
-        self._pending: Iterator[object] = iter(())
+        self._pending: deque[Iterator[object]] = deque(maxlen=1)
 
     def after(self, analysis: Analysis) -> None:
         """Plan the other results that an image from the same scanner could get."""
@@ -24,11 +25,17 @@ class Rehearsal:
             kind = (analysis.identity.sop_class_uid, lengths([analysis.identity.sop_instance_uid]), *analysis.notes)
             if kind not in self._seen:
                 self._seen.add(kind)
-                self._pending = self._others(analysis, analysis.prediction)
+                self._pending.append(self._others(analysis, analysis.prediction))
 
     def step(self) -> bool:
         """Says whether there was anything to do."""
-        return next(self._pending, None) is not None
+        try:
+            plan = self._pending.pop()  # so that no other lane runs it meanwhile
+            next(plan)
+        except (IndexError, StopIteration):
+            return False
+        self._pending.append(plan)
+        return True
 
     def _others(self, analysis: Analysis, real: Prediction) -> Iterator[object]:
         shapes = set()
@@ -37,4 +44,4 @@ class Rehearsal:
             other = Prediction.from_outputs(self._model.description, outputs, real.region, real.pose)
             if (shape := tuple(score.statement for score in other.scores.values())) not in shapes:
                 shapes.add(shape)
-                yield build_pair(replace(analysis, prediction=other), self._model, self._device_uid, {})
+                yield build_pair(replace(analysis, prediction=other), self._model, self._device_uid)

@@ -1,4 +1,4 @@
-"""Feeds one worker process with jobs, commits what it gives, and replaces it when it crashes or hangs."""
+"""Feeds one lane of a worker with jobs, commits what it gives, and replaces the worker when it crashes or hangs."""
 
 import logging
 from collections import deque
@@ -14,19 +14,19 @@ from dicom_node.screen.reasons import Reason, Unscored
 from dicom_node.service import Service
 from dicom_node.store import jobs
 from dicom_node.store.database import Store
-from inference.bundle import Bundle
 
 log = logging.getLogger(__name__)
 
 
 class Supervisor(Service):
-    def __init__(self, store: Store, settings: Settings, bundle: Bundle, wake_couriers: Callable[[], None]) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, worker: WorkerProcess, lane: int, wake_couriers: Callable[[], None]
+    ) -> None:
         super().__init__("worker")
         self._store, self._settings, self._wake_couriers = store, settings, wake_couriers
-        self.worker = WorkerProcess(store, settings, bundle)
+        self._worker, self._lane = worker, lane
         self._uncommitted: tuple[Task, Outcome | Setback] | None = None
         self._errands: deque[tuple[Errand, Future[Answer | Setback]]] = deque()
-        self.worker.spawn()
 
     def ask(self, errand: Errand) -> Answer:
         """From any thread. Errands and jobs take turns, so that neither waits for a backlog of the other."""
@@ -46,15 +46,16 @@ class Supervisor(Service):
         if self._uncommitted:  # the database may have been full the first time
             self._commit(*self._uncommitted)
             self._uncommitted = None
-        if not self.worker.is_ready:
-            self.worker.restart()
+        self._worker.revive()
         if self._errands:
             errand, future = self._errands.popleft()
             if future.set_running_or_notify_cancel():
-                future.set_result(self.worker.exchange(errand, self.stopping))
-            if not self.worker.is_ready:
+                future.set_result(self._worker.exchange(self._lane, errand, self.stopping))
+            if not self._worker.is_ready:
                 return True
-        if task := jobs.claim(self._store, self._settings.limits.analysis_seconds + 30, self._settings.shadow):
+        # It may have to wait for each other lane's task. A backfill gets one lane, so that a live image finds one free.
+        lease = self._worker.lanes * self._settings.limits.analysis_seconds + 30
+        if task := jobs.claim(self._store, lease, self._settings.shadow, backfill=self._lane == 0):
             self._uncommitted = task, self._perform(task)
         return task is not None or bool(self._errands)
 
@@ -65,13 +66,13 @@ class Supervisor(Service):
     def _perform(self, task: Task) -> Outcome | Setback:
         if task.crashes > MAX_CRASHES:  # even its header stops a worker
             return Outcome(jobs.unscored_columns(Unscored(Reason.CRASHED, task.last_crash or "")))
-        outcome: Outcome | Setback = self.worker.exchange(task, self.stopping)
+        outcome: Outcome | Setback = self._worker.exchange(self._lane, task, self.stopping)
         return outcome
 
     def _commit(self, task: Task, outcome: Outcome | Setback) -> None:
         if isinstance(outcome, Setback):
             # The pause lets the images behind it go first.
-            jobs.release(self._store, task, pause=5, crash=outcome.cause if outcome.counts else None)
+            jobs.release(self._store, task, outcome, pause=5)
             log.error("job %d: %s; it goes back in the queue", task.job_id, outcome.cause)
         elif jobs.finish(self._store, task, outcome, route(self._settings, outcome, bool(task.backfill))):
             self._wake_couriers()
@@ -80,3 +81,4 @@ class Supervisor(Service):
             for stage, seconds in outcome.seconds.items():
                 metrics.stage_seconds.labels(stage).observe(seconds)
             log.info("job %d: %s", task.job_id, ": ".join(filter(None, (summary["status"], summary["reason"]))))
+            self._store.spool.uncache(task.file)

@@ -68,3 +68,5 @@ class Setback:
     cause: str
     counts: bool
     """Against the image. A full disk does not."""
+    is_suspect: bool = False
+    """It was in the worker when that died, and so is next tried alone."""

@@ -4,36 +4,52 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from dicom_node import logs
+from dicom_node import logs, memory
 from dicom_node.analyze.task import Setback
 from dicom_node.store.spool import Spool
 from inference.architectures import ModelError
 from inference.bundle import Bundle
 from inference.runtimes import RuntimeName
 
+if TYPE_CHECKING:
+    from dicom_node.analyze.analyst import Analyst
+
 IDLE_SECONDS = 0.03  # long enough for the last results to be delivered
 
 
-def work(pipe: Connection, bundle: Bundle, runtime: RuntimeName, spool: Path, device_uid: str) -> None:
+def work(pipes: Sequence[Connection], bundle: Bundle, runtime: RuntimeName, spool: Path, device_uid: str) -> None:
     """Answer first with the runtime's name or a ModelError, then each task with an outcome or a setback."""
     for stop in (signal.SIGINT, signal.SIGTERM):  # they reach the whole process group; the main process decides
         signal.signal(stop, signal.SIG_IGN)
     threading.Thread(target=_die_with_the_node, daemon=True).start()
     logs.configure()
+    sys.setswitchinterval(0.001)  # a core idles for as long as its lane waits for the interpreter
     from dicom_node.analyze.analyst import Analyst  # the main process imports this module, and needs none of that
 
     try:
-        analyst = Analyst(bundle, runtime, Spool(spool), device_uid)
+        analyst = Analyst(bundle, runtime, Spool(spool), device_uid, lanes=len(pipes))
     except ModelError as error:
-        return pipe.send(error)
+        return pipes[0].send(error)
+    memory.give_back()
+    memory.keep_freed_blocks()
+    with contextlib.suppress(BrokenPipeError):
+        pipes[0].send(analyst.runtime)
+    for pipe in pipes[1:]:
+        threading.Thread(target=_serve, args=(pipe, analyst), daemon=True).start()
+    return _serve(pipes[0], analyst)
+
+
+def _serve(pipe: Connection, analyst: "Analyst") -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):
-        pipe.send(analyst.runtime)
         while True:
-            while not pipe.poll(IDLE_SECONDS) and analyst.rehearsal.step():
+            while not pipe.poll(IDLE_SECONDS) and analyst.rehearse():
                 pass
             task = pipe.recv()
             try:
@@ -41,7 +57,6 @@ def work(pipe: Connection, bundle: Bundle, runtime: RuntimeName, spool: Path, de
             except Exception as error:
                 the_disks = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
                 pipe.send(Setback(logs.describe(error), counts=not the_disks))
-    return None
 
 
 def _die_with_the_node() -> None:

@@ -32,7 +32,7 @@ def analyze(
     from dicom_node.results.instance import DISCLAIMER
     from dicom_node.screen.reasons import Reason, Status, Unscored
     from inference.ensemble import Ensemble
-    from inference.threads import in_threads
+    from inference.threads import MANY, ONE, in_threads
 
     settings = load_settings(config, model=model, data_dir=data_dir)
     logs.configure()
@@ -40,7 +40,7 @@ def analyze(
         raise UserError(f"There are no files in {', '.join(paths)}.")
     if out:
         out.mkdir(parents=True, exist_ok=True)
-    ensemble = Ensemble.load(serving(settings), settings.runtime, many_callers=len(files) > 8)
+    ensemble = Ensemble.load(serving(settings), settings.runtime, MANY if len(files) > 8 else ONE)
 
     def one(file: str) -> Analysis:
         analysis = analyze(Path(file), ensemble)
@@ -91,7 +91,7 @@ def _write_results(analysis: "Analysis", ensemble: "Ensemble", out: Path, name: 
         stem = f"{name[:200]}-{copies}"
     if analysis.is_answered:
         device_uid = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, ensemble.bundle.digest).int}"
-        for kind, result in build_pair(analysis, ensemble, device_uid, {}).items():
+        for kind, result in build_pair(analysis, ensemble, device_uid).items():
             result.save_as(out / f"{stem}.{kind}.dcm", enforce_file_format=True)
     elif analysis.prediction:
         Image.fromarray(draw(analysis, ensemble.title)).save(out / f"{stem}.capture.png", compress_level=1)

@@ -143,7 +143,7 @@ def _send_test(
         as_dicom(phantom(1000), "TEST").save_as(path := Path(scratch, "test.dcm"), enforce_file_format=True)
         analysis = analyze(path, ensemble)
     assert analysis.identity
-    pair, link = build_pair(analysis, ensemble, new_uid(), {}), open_link(settings, destination)
+    pair, link = build_pair(analysis, ensemble, new_uid()), open_link(settings, destination)
     try:
         for kind in destination.send:
             if (sop_class := next(filter(link.syntax, CLASSES[kind]), None)) and (syntax := link.syntax(sop_class)):

@@ -76,6 +76,8 @@ def _as_dicom(path: Path) -> "Dataset":
         image = read_dataset(path) if is_dicom(path) else as_dicom(read_picture(path).pixels, "DEMO")
     except Unreadable as error:
         raise UserError(f"{path}: {error}") from None
+    if isinstance(image.get("PixelData"), memoryview):  # which pydicom cannot write
+        image.PixelData = bytes(image.PixelData)
     if not (image.get("SOPClassUID") and image.get("SOPInstanceUID")):
         raise UserError(f"{path} has no SOP class or instance UID, so no PACS could send it. Try `dicom-node analyze`.")
     return image

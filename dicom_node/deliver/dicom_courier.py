@@ -11,7 +11,7 @@ from dicom_node.analyze.task import StoredResult
 from dicom_node.config.settings import Settings
 from dicom_node.deliver import commitment
 from dicom_node.deliver.courier import Courier
-from dicom_node.deliver.encoding import prepared
+from dicom_node.deliver.encoding import goes_as_stored, prepared
 from dicom_node.deliver.link import REPORT_CLASSES, Link, is_permanent, is_stored, open_link, refusal
 from dicom_node.deliver.web_link import WebLink
 from dicom_node.results.instance import Reference, new_uid
@@ -68,12 +68,16 @@ class DicomCourier(Courier):
             return deliveries.give_up(self._store, delivery, "cancelled", why)
         if not (syntax := link.syntax(result.reference.sop_class_uid)):
             return self._refused(delivery, link, "")
-        dataset = dcmread(self._store.spool.path(result.file))
-        status = link.store(prepared(dataset, result.kind, delivery.identity, self._destination, syntax))
+        path = self._store.spool.path(result.file)
+        if goes_as_stored(result.kind, self._destination, syntax):
+            status = link.store(path)
+        else:
+            status = link.store(prepared(dcmread(path), result.kind, delivery.identity, self._destination, syntax))
         if status is None:
             self.finish()
             return self._postpone(delivery, f"{self._destination.address} broke off, or did not answer.")
         if is_stored(status):
+            self._store.spool.uncache(result.file)
             return self._delivered(
                 delivery, "uncommitted" if self._commits and result.kind != "rejection" else "delivered"
             )
@@ -96,7 +100,7 @@ class DicomCourier(Courier):
                 *report.get("PredecessorDocumentsSequence", []),
                 result.reference.hierarchy(),
             ]
-            successor = StoredResult("report", Reference.to(report), self._store.spool.save(report)[0])
+            successor = StoredResult("report", Reference.to(report), self._store.spool.save(report))
             return deliveries.substitute(
                 self._store, delivery, successor, f"refused{how}; goes as {other.name} instead"
             )

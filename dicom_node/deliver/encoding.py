@@ -36,10 +36,20 @@ def syntaxes_for(sop_class: str, destination: Recipient) -> list[uid.UID]:
     return list(dict.fromkeys([wanted] * usable + UNCOMPRESSED))
 
 
+def _renamings(kind: str, destination: Recipient) -> dict[str, object]:
+    settings = {"SeriesNumber": "series_number", "SeriesDescription": "series_description"}
+    return {
+        keyword: value for keyword, key in settings.items() if (value := getattr(destination, f"{kind}_{key}", None))
+    }
+
+
+def goes_as_stored(kind: str, destination: Recipient, syntax: uid.UID) -> bool:
+    return syntax == uid.ExplicitVRLittleEndian and not _renamings(kind, destination)
+
+
 def prepared(result: Dataset, kind: str, identity: Identity, destination: Recipient, syntax: uid.UID) -> Dataset:
-    for keyword, setting in [("SeriesNumber", "series_number"), ("SeriesDescription", "series_description")]:
-        if value := getattr(destination, f"{kind}_{setting}", None):
-            setattr(result, keyword, value)
+    for keyword, value in _renamings(kind, destination).items():
+        setattr(result, keyword, value)
     if syntax == uid.ImplicitVRLittleEndian:
         identity.stamp(result)  # or pydicom would decode the text, and encode it its own way
         return _as_implicit(result)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from pydicom import Dataset, uid
@@ -90,7 +91,7 @@ class Link:
         self.used = time.monotonic()
         return answer.get("Status") == 0
 
-    def store(self, result: Dataset) -> int | None:
+    def store(self, result: Dataset | Path) -> int | None:
         """The status, or None if none came."""
         if not self.is_open:
             return None

@@ -6,9 +6,10 @@ import json
 import secrets
 import select
 import time
+from pathlib import Path
 from typing import Any
 
-from pydicom import Dataset, uid
+from pydicom import Dataset, dcmread, uid
 
 from dicom_node import UserError
 from dicom_node.config.settings import Settings, WebDestination
@@ -43,8 +44,9 @@ class WebLink:
             raise UserError(self._complaint(status))
         return status in (200, 204)
 
-    def store(self, result: Dataset) -> int:
+    def store(self, result: Dataset | Path) -> int:
         """The status that C-STORE would have given."""
+        result = dcmread(result) if isinstance(result, Path) else result
         boundary, body = secrets.token_hex(16), io.BytesIO()
         result.save_as(body, enforce_file_format=True)
         start = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode()

@@ -27,7 +27,7 @@ class Comparer(Service):
         try:
             if not self._worker.is_ready:
                 make_ready(self._candidate, self._settings.runtime)
-                self._worker.restart()
+                self._worker.revive()
         except ModelError as error:
             log.error("the candidate is not compared: %s", error)
             self.stop()
@@ -38,7 +38,7 @@ class Comparer(Service):
         digest = self._candidate.short_digest
         self._after, job = opinions.claim(self._store, digest, self._after)
         if job:
-            answer = self._worker.exchange(Errand(self._store.spool.path(job.file), "score"), self.stopping)
+            answer = self._worker.exchange(0, Errand(self._store.spool.path(job.file), "score"), self.stopping)
             if not isinstance(answer, Setback):
                 opinions.record(self._store, job, digest, answer.summary)
             elif answer.counts:

@@ -14,7 +14,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from pydicom.uid import UID
 from pynetdicom import AE, _config
@@ -40,6 +40,7 @@ CLOSED, INVALID, TRANSFERRING = "Evt17", "Evt19", "Sta6"
 
 _config.LOG_HANDLER_LEVEL = "none"
 _config.UNRESTRICTED_STORAGE_SERVICE = True  # any storage class, in the first transfer syntax proposed
+_config.STORE_SEND_CHUNKED_DATASET = True  # a file goes as it is, unparsed
 _config.VALIDATORS["UI"] = lambda uid: (True, "")  # an over-long UID is the sender's fault, but the image is wanted
 
 
@@ -128,9 +129,24 @@ class Wire(DULServiceProvider):
         # One event at a time: pynetdicom would announce the same primitive again while another event is ahead of it.
         if not self.event_queue.empty():
             return True
-        if busy := super()._process_recv_primitive():
+        if busy := self._send_data() or super()._process_recv_primitive():
             self._idle_timer.restart()
         return busy
+
+    def _send_data(self) -> bool:
+        """Past the state machine, which would copy each fragment several times and do nothing else."""
+        assert self.socket
+        waiting, sent = self.to_provider_queue, False
+        while self.state_machine.current_state == TRANSFERRING and waiting.queue and type(waiting.queue[0]) is P_DATA:
+            for context_id, data in cast(P_DATA, waiting.get()).presentation_data_value_list:
+                try:
+                    header = struct.pack(">BxLLB", P_DATA_TF, len(data) + 5, len(data) + 1, context_id)
+                    cast(socket.socket, self.socket.socket).sendall(header + data)
+                except OSError:
+                    waiting.queue.clear()
+                    self.event_queue.put(CLOSED)
+            sent = True
+        return sent
 
     def _is_transport_event(self) -> bool:
         assert self.socket
@@ -148,6 +164,13 @@ class Wire(DULServiceProvider):
         return False
 
     def _read_pdu_data(self) -> None:
+        self._read_pdu()
+        # Inside an object the next PDU is all that there is to wait for.
+        while self._sink and self.event_queue.empty() and self.to_provider_queue.empty() and not self._kill_thread:
+            self._idle_timer.restart()
+            self._read_pdu()
+
+    def _read_pdu(self) -> None:
         established = self.state_machine.current_state == TRANSFERRING
         deadline = time.monotonic() + (self._limits.idle_seconds if established else self._limits.connect_seconds)
         try:

@@ -23,7 +23,7 @@ class Arrival:
             if room(store.spool, settings.limits) is Room.NONE:
                 raise Refused("disk", "the node's disk is nearly full")
             self._draft = store.spool.begin()
-            self._draft.file.write(start)
+            self._draft.write(start)
         except (Refused, OSError) as failure:
             self._fail(failure)
 
@@ -35,7 +35,7 @@ class Arrival:
             if self._size > self._limit * MIB:
                 raise Refused("size", f"larger than limits.object_mb ({self._limit})")
             if self._draft:
-                self._draft.file.write(data)
+                self._draft.write(data)
         except (Refused, OSError) as failure:
             self._fail(failure)
 

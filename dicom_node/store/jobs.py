@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, bindparam, delete, exists, insert, select, update
 
-from dicom_node.analyze.task import Outcome, Task
+from dicom_node.analyze.task import Outcome, Setback, Task
 from dicom_node.results.identity import Identity
 from dicom_node.results.instance import Reference
 from dicom_node.screen.reasons import Reason, Status, Unscored
@@ -127,10 +127,11 @@ def drop_unconfirmed(store: Store, job_id: int | None = None) -> None:
         connection.execute(delete(jobs).where(*unconfirmed))
 
 
-def claim(store: Store, seconds: float, shadow: bool) -> Task | None:
+def claim(store: Store, seconds: float, shadow: bool, backfill: bool = True) -> Task | None:
     """A live image before any that a backfill fetched."""
     with store.writing(durable=False, about=CLAIM) as connection:
-        if not (job := connection.execute(_NEXT_LIVE).first() or connection.execute(_NEXT).first()):
+        job = connection.execute(_NEXT_LIVE).first()
+        if not (job := job or (connection.execute(_NEXT).first() if backfill else None)):
             return None
         lease = store.new_lease()
         connection.execute(_LEASE, {"job": job.id, "seconds": seconds, "lease": lease})
@@ -147,14 +148,15 @@ def claim(store: Store, seconds: float, shadow: bool) -> Task | None:
     )
 
 
-def release(store: Store, task: Task, pause: float = 0, crash: str | None = None) -> None:
-    """Put a job back in the queue. Only a `crash` counts against its image."""
+def release(store: Store, task: Task, setback: Setback, pause: float) -> None:
+    """Put a job back in the queue."""
     with store.writing(about=task.uid) as connection:
         if connection.execute(_LEASED, {"job": task.job_id, "lease": task.lease}).first():
-            strike = {"crashes": task.crashes + 1, "last_crash": crash} if crash else {}
+            is_noted = setback.counts or setback.is_suspect
+            strike = {"crashes": task.crashes + setback.counts, "last_crash": setback.cause} if is_noted else {}
             connection.execute(_LEASE, {"job": task.job_id, "seconds": pause, "lease": None} | strike)
-            if crash:
-                note(connection, task.job_id, crash)
+            if is_noted:
+                note(connection, task.job_id, setback.cause)
 
 
 def finish(store: Store, task: Task, outcome: Outcome, route: Route) -> bool:

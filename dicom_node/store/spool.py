@@ -1,10 +1,12 @@
 """Files that the database names. Their names are random: nothing from the network becomes a path."""
 
 import contextlib
+import io
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -13,6 +15,8 @@ if TYPE_CHECKING:
 
 FOLDERS = ("partial", *"0123456789abcdef")
 OWNER = "belongs-to-"
+PIECE, STRETCH = 2**17, 2**20  # larger writes take larger pages, which are slower to come by
+_SYNCING = ThreadPoolExecutor(8)
 
 
 class Spool:
@@ -38,27 +42,43 @@ class Spool:
     def begin(self) -> "Draft":
         return Draft(self)
 
-    def save(self, *datasets: "Dataset") -> list[str]:
-        """All of them, durably, or none."""
+    def save(self, dataset: "Dataset") -> str:
+        with self.saving() as save:
+            return save(dataset)
+
+    @contextlib.contextmanager
+    def saving(self) -> Iterator[Callable[["Dataset"], str]]:
+        """A function that writes a dataset and gives its name. When the block ends, all are durable or none is left."""
         drafts: list[Draft] = []
+        syncs: list[Future[None]] = []
+
+        def save(dataset: "Dataset") -> str:
+            drafts.append(draft := self.begin())
+            dataset.save_as(encoded := io.BytesIO(), enforce_file_format=True)
+            draft.write(memoryview(encoded.getvalue()))
+            draft.publish()
+            syncs.append(_SYNCING.submit(draft.sync))
+            return draft.name
+
         try:
-            for dataset in datasets:
-                drafts.append(self.begin())
-                dataset.save_as(drafts[-1].file, enforce_file_format=True)
-                drafts[-1].publish()
-            for draft in drafts:
-                draft.sync()
+            yield save
+            for sync in syncs:
+                sync.result()
         except BaseException:
             self.remove(draft.name for draft in drafts)
             raise
         finally:
             for draft in drafts:
                 draft.discard()
-        return [draft.name for draft in drafts]
 
     def remove(self, names: Iterable[str | None]) -> None:
         for name in filter(None, names):
             self.path(name).unlink(missing_ok=True)
+
+    def uncache(self, name: str) -> None:
+        """It is unlikely to be read again. Its memory then serves the next image, which fresh memory does slowly."""
+        with contextlib.suppress(OSError), self.path(name).open("rb", buffering=0) as file:
+            _let_go(file.fileno(), 0, 0)
 
     def files(self) -> Iterator[os.DirEntry[str]]:
         """Drafts too."""
@@ -77,8 +97,17 @@ class Draft:
 
     def __init__(self, spool: Spool) -> None:
         self._spool, self.name = spool, f"{secrets.token_hex(16)}.dcm"
+        self._handed_over = 0
         self.path = spool.folder / "partial" / self.name
         self.file: BinaryIO = open(self.path, "xb", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+
+    def write(self, data: bytes | memoryview) -> None:
+        """The disk starts on each stretch while the next arrives, which leaves the sync little to wait for."""
+        for start in range(0, len(data), PIECE):
+            self.file.write(data[start : start + PIECE])
+            if self.file.tell() >= self._handed_over + STRETCH + PIECE:
+                _let_go(self.file.fileno(), self._handed_over, STRETCH)
+                self._handed_over += STRETCH
 
     def publish(self) -> str:
         """Make it readable under its name. It is not durable until it is synced."""
@@ -97,6 +126,12 @@ class Draft:
         with contextlib.suppress(OSError):  # closing writes, which fails on a full disk
             self.file.close()
         self.path.unlink(missing_ok=True)
+
+
+def _let_go(descriptor: int, start: int, length: int) -> None:
+    """Linux starts writing out the pages that are new, and forgets those that are on the disk already."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, start, length, os.POSIX_FADV_DONTNEED)
 
 
 def _sync(folder: Path) -> None:

@@ -62,7 +62,7 @@ def withdraw(store: Store, connection: Connection, job: Row[Any], title: Code, h
             destinations.update(holders)
     if sent:
         rejection = build_rejection(title, sent, Identity(**job.identity), store.device_uid)
-        stored = StoredResult("rejection", Reference.to(rejection), store.spool.save(rejection)[0])
+        stored = StoredResult("rejection", Reference.to(rejection), store.spool.save(rejection))
         add_result(connection, job.id, stored, sorted(destinations))
     return bool(sent)
 

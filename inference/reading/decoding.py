@@ -11,6 +11,7 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels import apply_color_lut, pixel_array
 
 from inference.radiograph import Unreadable, require_usable_size
+from inference.reading.halving import halved
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 JPEG_FRAME_MARKERS = {0xC0, 0xC1, 0xC2, 0xC3, 0xF7}
@@ -69,7 +70,7 @@ TRANSFER_SYNTAXES = [
 ]
 
 
-def stored_values(source: Dataset) -> np.ndarray:
+def stored_values(source: Dataset, shortcut: bool) -> np.ndarray:
     """One value a pixel. A colour image comes back as its brightness."""
     if not source.get("PixelData"):
         raise Unreadable("the object holds no pixel data")
@@ -89,7 +90,7 @@ def stored_values(source: Dataset) -> np.ndarray:
     if syntax not in TRANSFER_SYNTAXES:
         raise Unreadable(f"the transfer syntax is not supported: {syntax.name[:80]!r}")
     if syntax in CODECS:
-        values = _decompressed(source, declared, CODECS[syntax])
+        values = _decompressed(source, declared, CODECS[syntax], shortcut)
     elif declared.samples == 3:
         values = pixel_array(source)
     else:
@@ -102,7 +103,7 @@ def stored_values(source: Dataset) -> np.ndarray:
     return _without_unused_bits(values, source)
 
 
-def _decompressed(source: Dataset, declared: Frame, codec: Codec) -> np.ndarray:
+def _decompressed(source: Dataset, declared: Frame, codec: Codec, shortcut: bool) -> np.ndarray:
     stream = next(generate_frames(source.PixelData, number_of_frames=1))
     if (actual := codec.frame(stream)) != declared:
         raise Unreadable(
@@ -112,6 +113,8 @@ def _decompressed(source: Dataset, declared: Frame, codec: Codec) -> np.ndarray:
     # The decoders fill in what is missing, and say nothing.
     if END_OF_IMAGE not in stream.rstrip(b"\0")[-16:]:
         raise Unreadable("the compressed pixel data is cut short")
+    if shortcut and (half := halved(source, stream)) is not None:
+        return half
     values = codec.decode(stream)
     planes = values.ndim == 3 and values.shape[2] != 3
     return np.moveaxis(values, 0, 2) if planes else values

@@ -9,8 +9,10 @@ from typing import BinaryIO, cast
 
 import pydicom
 from pydicom import Dataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import FileMetaDataset
 from pydicom.filereader import read_dataset as read_elements
+from pydicom.tag import Tag
 
 from inference.radiograph import Unreadable
 
@@ -18,6 +20,7 @@ MAX_INFLATED_BYTES = 256 * 2**20
 MAX_HEADER_BYTES = 4 * 2**20
 PIXEL_GROUP = 0x7FE0
 META_START = 132
+PIXEL_DATA, UNDEFINED = b"\xe0\x7f\x10\x00", 0xFFFFFFFF
 
 # pydicom's complaints quote the offending value, which may be a patient's name.
 pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
@@ -40,8 +43,9 @@ def read_dataset(path: Path, pixels: bool = True) -> Dataset:
     try:
         # A read from a mapping stops at the file's end, whatever length an element claims.
         length = 0 if pixels else min(path.stat().st_size, MAX_HEADER_BYTES)
-        with path.open("rb") as file, mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ) as mapping:
-            return _parse(cast(BinaryIO, mapping), pixels)
+        with path.open("rb") as file:
+            mapping = mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ)
+        return _parse(cast(BinaryIO, mapping), pixels)
     except Unreadable:
         raise
     except Exception as error:
@@ -61,12 +65,29 @@ def _parse(file: BinaryIO, pixels: bool) -> Dataset:
         dataset.file_meta = FileMetaDataset(meta)
         return dataset
     file.seek(0)
-    dataset = pydicom.dcmread(file, force=True, stop_before_pixels=not pixels)
+    dataset = pydicom.dcmread(file, force=True, stop_before_pixels=True)
+    if pixels and not _map_pixels(dataset, cast(mmap.mmap, file)):
+        file.seek(0)
+        dataset = pydicom.dcmread(file, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
         implicit, little = dataset.original_encoding
         explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
     return dataset
+
+
+def _map_pixels(dataset: Dataset, mapping: mmap.mmap) -> bool:
+    """Plain ones stay in the file's mapping, since copying them takes as long as shrinking them."""
+    implicit, little = cast(tuple[bool, bool], dataset.original_encoding)
+    start = mapping.tell()
+    header = mapping.read(8 if implicit else 12)
+    length = int.from_bytes(header[-4:], "little")
+    is_plain = little and header[:4] == PIXEL_DATA and (implicit or header[4:6] == b"OW") and length < UNDEFINED
+    if not is_plain or dataset.get("SamplesPerPixel") != 1:
+        return False
+    pixels = cast(bytes, memoryview(mapping)[start + len(header) :][:length])
+    dataset["PixelData"] = RawDataElement(Tag("PixelData"), "OW", length, pixels, 0, implicit, little)
+    return True
 
 
 def _inflated(file: BinaryIO, whole: bool) -> BinaryIO:

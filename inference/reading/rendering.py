@@ -1,5 +1,7 @@
 """A DICOM image as a viewer shows it."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from pydicom import Dataset
 
@@ -7,28 +9,36 @@ from inference.borders import exposed_area
 from inference.radiograph import Radiograph, Unreadable, shrink
 from inference.reading.decoding import stored_values
 from inference.reading.grayscale import is_inverted, modality_values, windowed
+from inference.reading.halving import as_jpeg_2000, is_worth_halving
 from inference.reading.masks import hidden_pixels
 
 
-def render(source: Dataset) -> Radiograph:
+def render(source: Dataset, shortcut: bool = True) -> Radiograph:
+    """The `shortcut` decodes a large JPEG 2000 image at half its resolution."""
     try:
-        return Radiograph(_brightness(source))
+        return Radiograph(_brightness(source, shortcut))
     except Unreadable:
         raise
     except Exception as error:  # the libraries' messages can quote the header, so only the kind is passed on
         raise Unreadable(f"the pixel data cannot be decoded ({type(error).__name__})") from error
 
 
-def _brightness(source: Dataset) -> np.ndarray:
-    stored = stored_values(source)
+def other_renderings(source: Dataset) -> Iterator[Radiograph]:
+    """What the same picture would have given in another lossless syntax."""
+    if is_worth_halving(source):
+        yield render(source, shortcut=False)
+        yield render(as_jpeg_2000(source, stored_values(source, shortcut=False)))
+
+
+def _brightness(source: Dataset, shortcut: bool) -> np.ndarray:
+    stored = stored_values(source, shortcut)
     hidden = hidden_pixels(stored, source)
     stored = shrink(stored)
     shown = stored if hidden is None else stored[~hidden]
     if not shown.size:
         raise Unreadable("the image is blank: every pixel is padding")
     lowest, highest = int(shown.min()), int(shown.max())
-    index = (stored if hidden is None else np.where(hidden, lowest, stored)).astype(np.intp)
-    index -= lowest
+    index = ((stored if hidden is None else np.where(hidden, lowest, stored)) - lowest).view(f"u{stored.itemsize}")
 
     values = modality_values(np.arange(lowest, highest + 1.0), source)
     table = windowed(values, source) if source.PhotometricInterpretation.startswith("MONO") else None

@@ -11,6 +11,7 @@ import numpy as np
 
 from inference.bundle import GATE, Bundle
 from inference.runtimes.compilation import INT8, compiled
+from inference.threads import ONE
 
 RuntimeName = Literal["auto", "openvino", "tensorflow"]
 
@@ -23,21 +24,23 @@ class Runtime(Protocol):
         """The network's outputs, by name, for a batch of prepared pictures."""
 
 
-def candidates(bundle: Bundle, name: RuntimeName, many_callers: bool = False) -> Iterator[Runtime]:
+def candidates(bundle: Bundle, name: RuntimeName, callers: range = ONE) -> Iterator[Runtime]:
     """The bundle's network in each precision that the runtime offers here, fastest first."""
     if choose(name) == "tensorflow":
         from inference.networks.assembly import load_network
         from inference.runtimes import on_tensorflow
 
         for precision in on_tensorflow.precisions():
-            yield on_tensorflow.TensorFlowRuntime(load_network(bundle, on_tensorflow.POLICIES[precision]), precision)
+            yield on_tensorflow.TensorFlowRuntime(
+                load_network(bundle, on_tensorflow.POLICIES[precision]), precision, callers
+            )
     else:
         from inference.runtimes.on_openvino import OpenVinoRuntime, precisions
 
         if bundle.description.int8:
-            yield OpenVinoRuntime(compiled(bundle).with_name(INT8), "int8", many_callers)
+            yield OpenVinoRuntime(compiled(bundle).with_name(INT8), "int8", callers)
         for precision in precisions():
-            yield OpenVinoRuntime(compiled(bundle), precision, many_callers)
+            yield OpenVinoRuntime(compiled(bundle), precision, callers)
 
 
 def make_ready(bundle: Bundle, name: RuntimeName) -> RuntimeName:

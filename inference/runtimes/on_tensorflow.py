@@ -6,6 +6,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from inference.runtimes.batching import Batcher
+from inference.threads import ONE
+
+BATCHES = (1, 4, 16, 64)
 POLICIES = {"f16": "mixed_float16", "f32": "float32"}
 
 
@@ -17,13 +21,21 @@ def precisions() -> list[str]:
 class TensorFlowRuntime:
     name = "tensorflow"
 
-    def __init__(self, network: keras.Model, precision: str = "f32") -> None:
+    def __init__(self, network: keras.Model, precision: str = "f32", callers: range = ONE) -> None:
         self.precision = precision
         on_gpu = bool(tf.config.list_physical_devices("GPU"))
-        self._run = tf.function(lambda pictures: network(pictures, training=False), jit_compile=on_gpu)
+        graph = tf.function(lambda pictures: network(pictures[..., None], training=False), jit_compile=on_gpu)
+
+        def run(pictures: np.ndarray) -> dict[str, np.ndarray]:
+            return {name: output.numpy() for name, output in graph(pictures).items()}
+
+        # On a CPU a batch is no faster.
+        self._batcher = Batcher(run, [size for size in BATCHES if size < 4 * callers[-1]] if on_gpu else [1])
+        for size in self._batcher.sizes:  # compiled now, and not under a patient's image
+            run(np.zeros((size, *network.input_shape[1:3]), np.float32))
 
     def __call__(self, pictures: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: output.numpy() for name, output in self._run(pictures[..., None]).items()}
+        return self._batcher(pictures)
 
 
 def to_openvino(network: keras.Model) -> Any:

@@ -17,7 +17,9 @@ def test_systemd_unit_is_valid_and_hardened():
     Path("dicom-node.service").write_text(unit)
     verified = run("systemd-analyze", "verify", "./dicom-node.service")
     assert verified.returncode == 0 and "dicom-node" not in verified.stderr, verified.stderr
-    assert run("systemd-analyze", "security", "--offline=true", "--threshold=20", "./dicom-node.service").returncode == 0
+    assert (
+        run("systemd-analyze", "security", "--offline=true", "--threshold=20", "./dicom-node.service").returncode == 0
+    )
 
 
 def test_compose_file_is_valid_and_has_no_password_of_its_own(monkeypatch):

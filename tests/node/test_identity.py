@@ -111,7 +111,7 @@ def test_damaged_header_gives_results_or_a_reason_never_an_error(model, tmp_path
     analysis = analyze(path, model)
     assert analysis.unscored and analysis.fingerprint()
     assert not analysis.identity or isinstance(analysis.identity.patient_name, str)
-    for result in build_pair(analysis, model, "1.2.3", {}).values() if analysis.is_answered else ():
+    for result in build_pair(analysis, model, "1.2.3").values() if analysis.is_answered else ():
         assert as_read(result).StudyInstanceUID == analysis.identity.study_uid
 
 

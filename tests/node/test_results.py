@@ -50,7 +50,7 @@ def test_each_result_is_said_in_its_own_words_and_codes(model, tmp_path, result)
     )
     prediction = next(one for one in predictions if {score.result for score in one.scores.values()} == {result})
     analysis = Analysis(analysis.identity, analysis.screening, analysis.radiograph, prediction=prediction)
-    capture, report = build_pair(analysis, model, "1.2.3", {}).values()
+    capture, report = build_pair(analysis, model, "1.2.3").values()
 
     opacity, screen, words = {
         "positive": ("Present", "Positive", "Lung opacity, compatible with COVID-19 pneumonia among other causes"),

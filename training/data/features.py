@@ -19,7 +19,7 @@ from inference.networks.extractor import STRIDE
 from inference.runtimes import Runtime, choose
 from inference.runtimes.on_openvino import OpenVinoRuntime
 from inference.runtimes.on_tensorflow import TensorFlowRuntime, to_openvino
-from inference.threads import in_threads
+from inference.threads import MANY, in_threads
 from training.data.examples import Example, Prepared
 from training.data.rows import Rows
 from training.data.weights import Origin
@@ -74,9 +74,9 @@ class CachedTrunk:
                 extractor = self._origin.network(self._size)
                 network = keras.Model(extractor.input, {"grid": extractor.output})
                 if choose("auto") == "tensorflow":
-                    self._runtime = TensorFlowRuntime(network)
+                    self._runtime = TensorFlowRuntime(network, callers=MANY)
                 else:
-                    self._runtime = OpenVinoRuntime(to_openvino(network), many_callers=True)
+                    self._runtime = OpenVinoRuntime(to_openvino(network), callers=MANY)
         return self._runtime(picture[None])["grid"][0]
 
     @property

@@ -14,7 +14,7 @@ from inference.reading import read_radiograph
 from inference.runtimes.on_openvino import OpenVinoRuntime
 from inference.runtimes.on_tensorflow import to_openvino
 from inference.runtimes.quantization import quantized
-from inference.threads import in_threads
+from inference.threads import MANY, in_threads
 from training.data.manifest import Case
 from training.evaluation.metrics import Figures
 from training.evaluation.statistics import auc
@@ -28,9 +28,7 @@ def try_int8(folder: Path, cases: Sequence[Case]) -> tuple[Description, Figures]
     bundle = Bundle.open(folder)
     description, network = bundle.description, to_openvino(load_network(bundle))
     networks = {"f32": network, "int8": quantized(network, description.preprocessing)}
-    models = [
-        Ensemble(bundle, OpenVinoRuntime(one, precision, many_callers=True)) for precision, one in networks.items()
-    ]
+    models = [Ensemble(bundle, OpenVinoRuntime(one, precision, callers=MANY)) for precision, one in networks.items()]
 
     def both(case: Case) -> list[Prediction]:
         return [model.predict_ungated(read_radiograph(case.path).pixels) for model in models]

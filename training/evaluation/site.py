@@ -16,7 +16,7 @@ from inference.gate import Refusal
 from inference.pose import UPRIGHT
 from inference.reading import read_radiograph
 from inference.table import DataError
-from inference.threads import in_threads
+from inference.threads import MANY, in_threads
 from training.data.augmentation import black_out_lungs
 from training.data.manifest import Case, read_manifests
 from training.data.splits import TEST, deal
@@ -44,7 +44,7 @@ def evaluate(
     if recalibrated and recalibrated.exists() and any(recalibrated.iterdir()):
         raise DataError(f"{recalibrated} is not empty. Name a new folder for the recalibrated bundle.")
     groups = survey(cases).groups
-    ensemble = Ensemble.load(bundle, many_callers=True)
+    ensemble = Ensemble.load(bundle, callers=MANY)
 
     outcomes, logits, seconds = [], [], []
     work = track(list(zip(cases, groups.tolist(), strict=True)), "Scoring")
