@@ -7,10 +7,10 @@ import sqlite3
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.rig import milliseconds
 from tests.support.browser import chromium
 from tests.support.images import as_bytes, chest, radiograph
 from tests.support.node import NodeProcess
@@ -41,15 +41,6 @@ PAGES = [*(f"/?{query}" for query in [*SEARCHES, "state=undelivered", "day=2020-
 PAGES += ["/studies/777", "/review", "/performance", "/drift", "/status", "/model", "/audit", "/metrics"]
 
 
-def milliseconds(work: Callable[[], object], repeats: int = 5) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times)
-
-
 def round_trip(node: NodeProcess) -> float:
     """From the sender's first byte to the report's delivery, for a 4-megapixel study."""
     times = []
@@ -69,7 +60,7 @@ if __name__ == "__main__":
         try:
             node.take(radiograph())
             node.kill()
-            with closing(sqlite3.connect(node.store.path)) as database:
+            with closing(sqlite3.connect(node.store.dialect.path)) as database:
                 database.executescript(
                     f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -2000000; BEGIN; {COPIES} COMMIT;"
                 )

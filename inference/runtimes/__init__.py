@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from inference.bundle import GATE, Bundle
-from inference.runtimes.compilation import INT8, compiled
+from inference.runtimes.compilation import compiled
 from inference.threads import ONE
 
 RuntimeName = Literal["auto", "openvino", "tensorflow"]
@@ -38,9 +38,9 @@ def candidates(bundle: Bundle, name: RuntimeName, callers: range = ONE) -> Itera
         from inference.runtimes.on_openvino import OpenVinoRuntime, precisions
 
         if bundle.description.int8:
-            yield OpenVinoRuntime(compiled(bundle).with_name(INT8), "int8", callers)
+            yield OpenVinoRuntime(sorted(compiled(bundle).glob("int8-*.xml")), "int8", callers)
         for precision in precisions():
-            yield OpenVinoRuntime(compiled(bundle), precision, callers)
+            yield OpenVinoRuntime(sorted(compiled(bundle).glob("float-*.xml")), precision, callers)
 
 
 def make_ready(bundle: Bundle, name: RuntimeName) -> RuntimeName:

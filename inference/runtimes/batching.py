@@ -7,7 +7,7 @@ from concurrent.futures import Future
 
 import numpy as np
 
-Outputs = dict[str, np.ndarray]
+from inference.gate import Outputs
 
 
 class Batcher:

@@ -14,18 +14,20 @@ from inference.bundle import Bundle
 from inference.cache import cache_folder
 
 PACKAGE = Path(__file__).parents[1]
-DEFINITIONS = [*sorted(PACKAGE.glob("networks/*.py")), PACKAGE / "runtimes" / "quantization.py"]
-INT8 = "int8.xml"  # beside the network in float
+DEFINITIONS = [
+    *sorted(PACKAGE.glob("networks/*.py")),
+    *(PACKAGE / "runtimes" / name for name in ("quantization.py", "splitting.py")),
+]
 
 
 def _location(bundle: Bundle) -> Path:
     definitions = b"".join(path.read_bytes() for path in DEFINITIONS)
     key = hashlib.sha256(definitions + f"{bundle.digest} {version('openvino')}".encode()).hexdigest()
-    return cache_folder("compiled") / key[:32] / "network.xml"
+    return cache_folder("compiled") / key[:32]
 
 
 def compiled(bundle: Bundle) -> Path:
-    """The converted network, made now if it is not in the cache."""
+    """The folder with the converted network's parts, made now if it is not in the cache."""
     if not (network := _location(bundle)).exists():
         _compile_behind_a_progress_bar(bundle, network)
     return network
@@ -46,7 +48,7 @@ def _compile_behind_a_progress_bar(bundle: Bundle, network: Path) -> None:
 
 
 def _steps(bundle: Bundle, network: Path) -> Iterator[str]:
-    with FileLock(network.parent.with_suffix(".lock")):
+    with FileLock(network.with_suffix(".lock")):
         if network.exists():
             return
         for title, published in bundle.description.published.items():

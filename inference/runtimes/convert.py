@@ -1,7 +1,6 @@
-"""The throwaway process: `python -m inference.runtimes.convert BUNDLE NETWORK.xml`."""
+"""The throwaway process: `python -m inference.runtimes.convert BUNDLE FOLDER`."""
 
 import os
-import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -10,23 +9,24 @@ import openvino
 
 from inference.bundle import Bundle
 from inference.networks.assembly import load_network
-from inference.runtimes.compilation import INT8
 from inference.runtimes.on_tensorflow import to_openvino
 from inference.runtimes.quantization import quantized
+from inference.runtimes.splitting import split
 
 
-def convert(bundle: Bundle, network: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=network.parents[1]) as scratch:
-        whole = Path(scratch, "whole", network.name)
-        converted = to_openvino(load_network(bundle))
-        openvino.save_model(converted, whole, compress_to_fp16=False)
-        if bundle.description.int8:
-            openvino.save_model(quantized(converted, bundle.description.preprocessing), whole.with_name(INT8), False)
-        for path in whole.parent.iterdir():
+def convert(bundle: Bundle, folder: Path) -> None:
+    networks = {"float": to_openvino(load_network(bundle))}
+    if bundle.description.int8:
+        networks["int8"] = quantized(networks["float"], bundle.description.preprocessing)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        whole = Path(scratch, "whole")
+        for kind, network in networks.items():
+            for number, part in enumerate(split(network)):
+                openvino.save_model(part, whole / f"{kind}-{number:03}.xml", compress_to_fp16=False)
+        for path in whole.iterdir():
             with path.open("r+b") as file:
                 os.fsync(file.fileno())
-        shutil.rmtree(network.parent, ignore_errors=True)
-        whole.parent.rename(network.parent)
+        whole.rename(folder)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import os
 import queue
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ import numpy as np
 import openvino
 
 from inference.cache import appearing_whole
-from inference.threads import ONE
+from inference.gate import Outputs
+from inference.threads import CORES, ONE
 
 CAPS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")
 
@@ -25,28 +28,47 @@ def precisions() -> list[str]:
 class OpenVinoRuntime:
     name = "openvino"
 
-    def __init__(self, network: "Path | openvino.Model", precision: str = "f32", callers: range = ONE) -> None:
-        """`callers` says how many threads may call at once. The cores are divided only among the fewest."""
+    def __init__(self, parts: "Sequence[Path | openvino.Model]", precision: str = "f32", callers: range = ONE) -> None:
+        """One network, or trunks and then their head. `callers` says how many threads may call at once."""
         self.precision = precision
         settings: dict[str, Any] = {
             "INFERENCE_PRECISION_HINT": "f32" if precision == "int8" else precision,
             "ENABLE_CPU_PINNING": False,
         }
         settings |= {"NUM_STREAMS": callers[0]} if callers[0] > 1 else {"PERFORMANCE_HINT": "LATENCY"}
-        compiled = _compile(network, precision, settings)
+        self._map: Callable[..., Iterator[Outputs]] = map
+        # Cores that share a layer wait for each other. With enough trunks, each has its own.
+        if callers[0] == 1 and len(parts) > CORES:
+            settings["INFERENCE_NUM_THREADS"], self._map = 1, ThreadPoolExecutor(len(parts) - 1).map
+        with ThreadPoolExecutor(CORES) as pool:
+            compiled = pool.map(lambda part: _compile(part, precision, settings), parts)
+            *self._trunks, self._head = (_Part(one, callers[-1] + 1) for one in compiled)
+
+    def __call__(self, pictures: np.ndarray) -> Outputs:
+        # The graph is fixed at one picture: on a CPU a batch is no faster.
+        results = [self._run(picture[None, ..., None]) for picture in pictures]
+        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+
+    def _run(self, picture: np.ndarray) -> Outputs:
+        found = self._map(lambda trunk: trunk(picture), self._trunks)
+        return self._head({name: joint for outputs in found for name, joint in outputs.items()} or picture)
+
+
+class _Part:
+    def __init__(self, compiled: Any, callers: int) -> None:
         # An output also inherits the names of the nodes that compiling removed.
         self._outputs = {name: port for port in compiled.outputs for name in port.names if name.isidentifier()}
         self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        for _ in range(callers[-1] + 1):
+        for _ in range(callers):
             self._requests.put(compiled.create_infer_request())
 
-    def __call__(self, pictures: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(self, inputs: np.ndarray | Outputs) -> Outputs:
         request = self._requests.get()
-        try:  # the graph is fixed at one picture: on a CPU a batch is no faster
-            results = [request.infer(picture[None, ..., None]) for picture in pictures]
+        try:
+            result = request.infer(inputs)
         finally:
             self._requests.put(request)
-        return {name: np.concatenate([result[port] for result in results]) for name, port in self._outputs.items()}
+        return {name: result[port] for name, port in self._outputs.items()}
 
 
 def _compile(network: "Path | openvino.Model", precision: str, settings: dict[str, Any]) -> Any:
@@ -56,7 +78,7 @@ def _compile(network: "Path | openvino.Model", precision: str, settings: dict[st
         return core.compile_model(network, "CPU", settings)
     cpu = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     kind = hashlib.sha256(repr([cpu, [os.environ.get(cap) for cap in CAPS]]).encode()).hexdigest()[:16]
-    optimized = network.with_name(f"{precision}-{kind}.blob")
+    optimized = network.with_name(f"{network.stem}-{precision}-{kind}.blob")
     with contextlib.suppress(OSError, RuntimeError, ValueError):  # not there yet, or cut short by a power cut
         return core.import_model(openvino.Tensor(np.memmap(optimized, np.uint8, "c")), "CPU", settings)
     compiled = core.compile_model(network, "CPU", settings)

@@ -2,11 +2,15 @@
 
 from itertools import islice
 
+import cv2
+import numpy as np
 import pytest
+from pydicom import uid
 
 from inference.reading import read_radiograph
+from inference.reading.rendering import render
 from tests.support.forms import DICOM_FORMS, PICTURE_FORMS, write
-from tests.support.images import chest
+from tests.support.images import as_read, chest, encoded, radiograph
 
 TOLERANCE = 0.03
 
@@ -28,3 +32,13 @@ def test_form_does_not_move_scores_near_the_thresholds(model, public_data, tmp_p
     for pixels, expected in islice((pair for pair in scored if 0.25 < pair[1][0] < 0.75), 4):
         for form in ("8 bits", "MONOCHROME1", "sigmoid", "padded", "collimated", "detector size", "twice the size"):
             assert probabilities(model, write(form, pixels, tmp_path)) == pytest.approx(expected, abs=TOLERANCE), form
+
+
+@pytest.mark.parametrize("side", [2001, 2800])
+def test_large_jpeg_2000_is_decoded_at_half_size_and_scores_the_same(model, side):
+    plain = radiograph(chest(side))
+    whole, half = render(as_read(plain)), render(as_read(encoded(plain, uid.JPEG2000Lossless)))
+    assert half.pixels.shape == ((side + 1) // 2,) * 2
+    assert np.abs(cv2.resize(half.pixels, whole.pixels.shape) - whole.pixels).mean() < 0.003
+    first, second = (model.predict(one).scores["lung_opacity"].probability for one in (whole, half))
+    assert first == pytest.approx(second, abs=0.02)

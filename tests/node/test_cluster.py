@@ -24,7 +24,15 @@ def pair(tmp_path, postgres, start_node, archive, light):
     shared = {"data": tmp_path / "data", "database": postgres.create()}
     with ThreadPoolExecutor() as pool:  # together, on a database that has no tables yet
         started = [
-            pool.submit(start_node, "--pacs", archive.address, *light, folder=tmp_path / name, **shared)
+            pool.submit(
+                start_node,
+                "--pacs",
+                archive.address,
+                *light,
+                toml=f"workers = {1 + (name == 'b')}",
+                folder=tmp_path / name,
+                **shared,
+            )
             for name in "ab"
         ]
     return [future.result() for future in started]

@@ -29,6 +29,14 @@ def test_same_instance_again_gets_no_second_result_in_any_encoding(route):
     assert len(node.spool) == files + 3
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_large_image_is_known_again_although_jpeg_2000_is_decoded_at_half_size(route, order):
+    node, archive = route
+    image = radiograph(chest(2001))
+    node.take(*[image, encoded(image, uid.JPEG2000Lossless)][::order])
+    assert (len(node.jobs(image)), len(archive.files(image))) == (1, 2)
+
+
 @pytest.mark.parametrize(
     "correction",
     [{"PatientName": "Other^Name"}, {"PixelData": np.uint16(chest()[:, ::-1] * 4095).tobytes()}],

@@ -121,6 +121,18 @@ def test_positive_study_is_announced_corrected_and_retracted(start_node, peers):
     assert "ller" not in node.log and SECRET not in node.log
 
 
+def test_result_that_has_waited_a_day_is_no_longer_announced(start_node, peers, light):
+    hook, ris, toml = peers
+    node = start_node(*light, toml=toml.replace(str(hook.port), str(free_port())))
+    node.take(radiograph(), deliveries=False)
+    wait_for(lambda: ris.heard)
+    node.kill()
+    with node.store.writing() as connection:
+        connection.exec_driver_sql("UPDATE results SET payload = json_set(payload, '$.at', 0) WHERE kind = 'message'")
+    node.restart(toml).settle()
+    assert hook.heard == [] and "no longer news" in node.cli("jobs", "show", 1).stdout
+
+
 def test_shadow_mode_sends_no_result_by_any_route_but_alerts_go_out(start_node, peers):
     hook, ris, toml = peers
     toml = f'pacs = ["PACS@{LOOPBACK}:{free_port()}"]\n{toml}outage_minutes = 0\n'

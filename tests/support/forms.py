@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 from PIL import Image
+from pydicom import uid
 
-from tests.support.images import lut, save, with_values
+from tests.support.images import encoded, lut, save, with_values
 
 
 def _levels(pixels, highest, kind="u2"):
@@ -47,6 +48,7 @@ DICOM_FORMS = {
     "collimated": lambda p: with_values(np.pad(_levels(p, 1500), len(p) // 5, constant_values=4000), 12),
     "twice the size": lambda p: with_values(_levels(_resized(p, 2), 4095), 12, **FULL),
     "detector size": lambda p: with_values(_levels(_resized(p, 3001 / max(p.shape)), 4095), 12, **FULL),
+    "that in JPEG 2000": lambda p: encoded(DICOM_FORMS["detector size"](p), uid.JPEG2000Lossless),
 }
 
 

@@ -76,7 +76,7 @@ class CachedTrunk:
                 if choose("auto") == "tensorflow":
                     self._runtime = TensorFlowRuntime(network, callers=MANY)
                 else:
-                    self._runtime = OpenVinoRuntime(to_openvino(network), callers=MANY)
+                    self._runtime = OpenVinoRuntime([to_openvino(network)], callers=MANY)
         return self._runtime(picture[None])["grid"][0]
 
     @property
