@@ -6,6 +6,7 @@ uv run python -m benchmarks.crowding
 import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.rig import round_trip, studies
@@ -15,14 +16,17 @@ from tests.support.orthanc import Orthanc
 from tests.support.peers import Archive
 from tests.support.tools import COMMAND, wait_for
 
-LIVE, PAST = 12, 50
+LIVE, PAST = 9, 100
 
 
 def backfill(folder: Path, node: NodeProcess, archive: Archive, orthanc: Orthanc) -> None:
     live = iter(studies(folder / "live", 3 + 3 * LIVE))
 
     def latency(count: int) -> float:
-        return statistics.median(round_trip(node.port, archive, [next(live)]) for _ in range(count))
+        # The pause lets the backfill get going again, so that each live study meets it at full tilt.
+        return statistics.median(
+            time.sleep(1.2 + number / 40) or round_trip(node.port, archive, [next(live)]) for number in range(count)
+        )
 
     latency(3)
     print(f"idle: {(idle := latency(LIVE)):.0f} ms")

@@ -55,6 +55,10 @@ _NEXT = (
     .with_for_update(skip_locked=True, key_share=True, of=jobs)
 )
 _NEXT_LIVE = _NEXT.where(jobs.c.backfill.is_(None))
+# Not even beside a live image that is being analyzed, which would then take twice as long.
+_NEXT_PAST = _NEXT.where(
+    ~exists().where(_older.c.lease > "", _older.c.backfill.is_(None), _older.c.due_at > NOW)
+)
 _CURRENT_RESULTS = (
     select(
         results,
@@ -131,7 +135,7 @@ def claim(store: Store, seconds: float, shadow: bool, backfill: bool = True) -> 
     """A live image before any that a backfill fetched."""
     with store.writing(durable=False, about=CLAIM) as connection:
         job = connection.execute(_NEXT_LIVE).first()
-        if not (job := job or (connection.execute(_NEXT).first() if backfill else None)):
+        if not (job := job or (connection.execute(_NEXT_PAST).first() if backfill else None)):
             return None
         lease = store.new_lease()
         connection.execute(_LEASE, {"job": job.id, "seconds": seconds, "lease": lease})

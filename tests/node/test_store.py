@@ -91,7 +91,10 @@ def test_second_try_at_a_commit_that_did_happen_keeps_its_files(store):
 
 def test_live_image_goes_before_a_backfills(store):
     past, live = queue(store, "1.2", backfill="table"), queue(store, "1.3")
-    assert [jobs.claim(store, 60, shadow=False).job_id for _ in range(2)] == [live, past]
+    assert (task := jobs.claim(store, 60, shadow=False)).job_id == live
+    assert jobs.claim(store, 60, shadow=False) is None
+    jobs.finish(store, task, Outcome({"status": "analyzed"}), jobs.Route({}))
+    assert jobs.claim(store, 60, shadow=False).job_id == past
 
 
 def test_workers_and_couriers_side_by_side_do_each_thing_once(store):
