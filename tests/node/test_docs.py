@@ -4,9 +4,16 @@ import json
 import re
 from pathlib import Path
 
+from pydicom.uid import UID
+
+from dicom_node.backfill import archive
 from dicom_node.config.loading import LISTS, SECTIONS
 from dicom_node.config.settings import Settings
+from dicom_node.deliver import encoding, link
+from dicom_node.network import transport
+from dicom_node.screen.header import CAPTURE_CLASSES, RADIOGRAPH_CLASSES
 from dicom_node.screen.reasons import Reason
+from inference.reading.decoding import TRANSFER_SYNTAXES
 
 ROOT = Path(__file__).parents[2]
 INTRODUCTION = """# Configuration
@@ -16,7 +23,7 @@ A flag beats a variable, which beats the file. A variable is `DICOM_NODE_` and t
 one: `DICOM_NODE_PORT`, `DICOM_NODE_LIMITS_OBJECT_MB`. In a variable, lists have commas between their items:
 `DICOM_NODE_PACS=A@10.0.4.7:104,B@10.0.4.8:104`. Paths in the file are relative to it. An unknown key is an error.
 
-`DICOM_NODE_CACHE_DIR` moves the compiled model and cached features, and `HF_HOME` the fetched trunks.
+`DICOM_NODE_CACHE_DIR` moves the compiled model, imported trunks and cached features, and `HF_HOME` the fetched trunks.
 """
 
 
@@ -48,8 +55,32 @@ def test_every_reason_is_documented_with_its_status():
     assert documented == {reason.code: (reason.status, reason.answered) for reason in Reason}
 
 
+def test_conformance_statement_lists_what_the_code_does():
+    text = (ROOT / "docs/conformance.md").read_text()
+    sections = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", text))
+    rows = {title: re.findall(r"(?m)^\| (.*?) \| (1\.2\.840[\d.]+) \|(.*)", body) for title, body in sections.items()}
+    assert all(UID(number).name == name for table in rows.values() for name, number, _ in table)
+
+    def listed(title, word=""):
+        return {number for _, number, rest in rows[title] if word in rest}
+
+    services = {transport.VERIFICATION, transport.COMMITMENT, archive.FIND, archive.MOVE, archive.GET}
+    assert listed("Services") == services
+    assert listed("Storage classes", "analyzed") == RADIOGRAPH_CLASSES | CAPTURE_CLASSES
+    assert listed("Storage classes", "retrieved") == set(archive.RETRIEVED_CLASSES)
+    assert listed("Storage classes", "sent") == {one for classes in link.CLASSES.values() for one in classes}
+    assert listed("Transfer syntaxes") == set(TRANSFER_SYNTAXES)
+    assert all(listed("Transfer syntaxes", f"`{name}`") == {syntax} for name, syntax in encoding.SYNTAXES.items())
+    assert transport.IMPLEMENTATION_UID in text and f"{transport.MAX_PDU:,}" in text
+
+    for meaning, holds in [("delivered", link.is_stored), ("refused", link.is_permanent)]:
+        (patterns,) = re.findall(rf"(?m)^\| (.*) \| {meaning}", sections["Sending"])
+        stated = "|".join(re.findall(r"\b[0-9A-Cx]{4}\b", patterns)).replace("x", ".")
+        assert all(holds(status) == bool(re.fullmatch(stated, f"{status:04X}")) for status in range(2**16))
+
+
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / target if target else page
             assert path.exists(), (page.name, target)
