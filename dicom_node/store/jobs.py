@@ -56,9 +56,7 @@ _NEXT = (
 )
 _NEXT_LIVE = _NEXT.where(jobs.c.backfill.is_(None))
 # Not even beside a live image that is being analyzed, which would then take twice as long.
-_NEXT_PAST = _NEXT.where(
-    ~exists().where(_older.c.lease > "", _older.c.backfill.is_(None), _older.c.due_at > NOW)
-)
+_NEXT_PAST = _NEXT.where(~exists().where(_older.c.lease > "", _older.c.backfill.is_(None), _older.c.due_at > NOW))
 _CURRENT_RESULTS = (
     select(
         results,

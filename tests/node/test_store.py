@@ -91,7 +91,8 @@ def test_second_try_at_a_commit_that_did_happen_keeps_its_files(store):
 
 def test_live_image_goes_before_a_backfills(store):
     past, live = queue(store, "1.2", backfill="table"), queue(store, "1.3")
-    assert (task := jobs.claim(store, 60, shadow=False)).job_id == live
+    task = jobs.claim(store, 60, shadow=False)
+    assert task.job_id == live
     assert jobs.claim(store, 60, shadow=False) is None
     jobs.finish(store, task, Outcome({"status": "analyzed"}), jobs.Route({}))
     assert jobs.claim(store, 60, shadow=False).job_id == past
