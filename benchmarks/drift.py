@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from dicom_node.analyze.analysis import Analysis, score
-from dicom_node.store import drift
+from dicom_node.monitor import drift
 from dicom_node.store.database import Store
 from inference.bundle import Bundle
 from inference.ensemble import Ensemble

@@ -1,6 +1,6 @@
 """Query and retrieve, in the Study Root model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -19,6 +19,10 @@ from inference.reading.decoding import TRANSFER_SYNTAXES
 FIND, MOVE, GET = (f"1.2.840.10008.5.1.4.1.2.2.{number}" for number in (1, 2, 3))
 RETRIEVED_CLASSES = sorted({*RADIOGRAPH_CLASSES, *CAPTURE_CLASSES, uid.DigitalXRayImageStorageForProcessing})
 PENDING, UNKNOWN_DESTINATION = (0xFF00, 0xFF01), 0xA801
+
+
+class BrokeOff(UserError):
+    """Worth another try."""
 
 
 class Answer(NamedTuple):
@@ -89,10 +93,3 @@ class Archive:
                 }
             self._association = associate(self._settings, self._pacs, contexts, **options)
         return self._association
-
-
-class BrokeOff(UserError):
-    """Worth another try."""
-
-
-Find = Callable[..., Answer]

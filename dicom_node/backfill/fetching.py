@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from dicom_node.backfill.archive import MOVE, Archive, BrokeOff
 from dicom_node.backfill.finding import Finder, Study
@@ -12,42 +13,45 @@ from dicom_node.store.disk import floor
 
 AHEAD = 4  # images that may wait for a worker
 DISK_MARGIN = 5  # times the guard's floor; its warning comes at 3
+OUTCOMES = FETCHED, KNOWN, NO_CHEST = "fetched", "known already", "without a frontal chest"
+
+
+class Order(NamedTuple):
+    archive: Archive
+    finder: Finder
+    service: str
+    purpose: str
+    per_minute: float
 
 
 class Fetcher:
-    def __init__(
-        self, store: Store, settings: Settings, purpose: str, per_minute: float, waiting: Callable[[str], None]
-    ) -> None:
-        """`waiting` is told why nothing is being fetched, and then "" once it is again."""
-        self._store, self._settings, self._purpose, self._waiting = store, settings, purpose, waiting
-        self._interval, self._due = 60 / per_minute, 0.0
+    def __init__(self, store: Store, settings: Settings, order: Order, say: Callable[[str], None]) -> None:
+        self._store, self._settings, self._order, self._say = store, settings, order, say
+        self._due = 0.0
 
-    def fetch(self, archive: Archive, finder: Finder, service: str, study: Study) -> str:
-        """What came of it: fetched, known, no chest, or why it failed."""
-        if backfills.is_known(self._store, study.uid, self._purpose):
-            return "known"
-        self._wait_for_its_turn()
+    def fetch(self, study: Study) -> str:
+        """One of the OUTCOMES, or why it failed."""
+        archive, finder, service, purpose, per_minute = self._order
+        if backfills.is_known(self._store, study.uid, purpose):
+            return KNOWN
+        time.sleep(max(0, self._due - time.monotonic()))
+        self._wait(self._obstacle)
         try:
-            series = finder.series(study)
+            if series := finder.series(study):
+                self._due = time.monotonic() + 60 / per_minute
             if series and service == MOVE:  # tells the node, which gets the images, that they are not live
-                backfills.mark(self._store, study.uid, study.patient_id, self._purpose, done=False)
+                backfills.mark(self._store, study.uid, study.patient_id, purpose, done=False)
             faults = [archive.retrieve(service, study.uid, one) for one in series]
         except BrokeOff as error:
             return str(error)
-        self._due = max(self._due, time.monotonic() - self._interval) + self._interval * bool(series)
         if fault := next(filter(None, faults), None):
             return fault
-        backfills.mark(self._store, study.uid, study.patient_id, self._purpose, done=True)
-        return "fetched" if series else "no chest"
+        backfills.mark(self._store, study.uid, study.patient_id, purpose, done=True)
+        return FETCHED if series else NO_CHEST
 
     def finish(self) -> None:
         """Wait until all that was fetched is analyzed."""
         self._wait(lambda: "the node to analyze them" if backfills.queued(self._store)[1] else "")
-
-    def _wait_for_its_turn(self) -> None:
-        time.sleep(max(0, self._due - time.monotonic()))
-        self._wait(self._obstacle)
-        self._due = time.monotonic()
 
     def _obstacle(self) -> str:
         free, total = self._store.spool.disk()
@@ -57,9 +61,8 @@ class Fetcher:
         return "live studies" if live else "the node to analyze them" if past >= AHEAD else ""
 
     def _wait(self, obstacle: Callable[[], str]) -> None:
-        began = time.monotonic()
+        began, said = time.monotonic(), ""
         while why := obstacle():
-            if is_long := time.monotonic() - began > 3:
-                self._waiting(why)
+            if (is_long := time.monotonic() - began > 3) and said != why:
+                self._say(f"Waiting for {(said := why)}.")
             time.sleep(1 if is_long else 0.05)
-        self._waiting("")

@@ -1,7 +1,7 @@
 """A day's chest studies, all of them, even from a PACS that cuts its answers short without a word."""
 
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -9,7 +9,7 @@ from pydicom import Dataset
 from pydicom.dataset import FileMetaDataset
 
 from dicom_node import UserError
-from dicom_node.backfill.archive import Find
+from dicom_node.backfill.archive import Answer
 from dicom_node.screen import vocabulary
 from dicom_node.screen.header import MODALITIES, Screening, date_of, text
 
@@ -34,7 +34,7 @@ class Study:
 class Finder:
     """No answer says that it was cut short. But one that is smaller than an earlier one cannot have been."""
 
-    def __init__(self, find: Find) -> None:
+    def __init__(self, find: Callable[..., Answer]) -> None:
         self._find = find
         self._largest = 2
         self._is_capped = self._was_refused = False

@@ -1,9 +1,7 @@
 """`backfill`: analyze past studies."""
 
-import os
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+import logging
+from contextlib import closing
 from datetime import date, timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -18,10 +16,6 @@ from dicom_node.cli.text import show
 if TYPE_CHECKING:
     from dicom_node.backfill.finding import Finder
     from dicom_node.config.settings import Destination, Settings
-    from dicom_node.store.database import Store
-
-OUTCOMES = {"fetched": "fetched", "known": "known already", "no chest": "without a frontal chest", "failed": "failed"}
-MOST_FAILURES_IN_A_ROW = 10
 
 
 class Method(StrEnum):
@@ -49,7 +43,10 @@ def backfill(
     config: Config = None,
 ) -> None:
     """Find and analyze past chest studies. Nothing is sent without --send. Run it again to resume."""
+    from dicom_node import logs
+    from dicom_node.backfill import run
     from dicom_node.backfill.archive import GET, MOVE, Archive
+    from dicom_node.backfill.fetching import Fetcher, Order
     from dicom_node.backfill.finding import Finder
     from dicom_node.config.loading import load_settings
     from dicom_node.receive.intake import Intake
@@ -71,30 +68,19 @@ def backfill(
         can_get = archive.offers(GET)
     service = GET if method is Method.GET or (can_get and not method) else MOVE
     purpose = "send" if send else "keep" if keep_images else "table"
-    with _node(settings) as store:
-        with closing(Archive(settings, origin, Intake(store, settings, backfill=purpose))) as archive:
-            finder = Finder(archive.find)
-            from dicom_node.backfill.fetching import Fetcher
-
-            with _progress(len(days)) as (advance, waiting):
-                fetcher, counts, in_a_row = Fetcher(store, settings, purpose, rate, waiting), Counter[str](), 0
-                for number, day in enumerate(days):
-                    studies = finder.studies(day)
-                    for done, study in enumerate(studies, start=1):
-                        outcome = fetcher.fetch(archive, finder, service, study)
-                        counts[outcome if outcome in OUTCOMES else "failed"] += 1
-                        in_a_row = 0 if outcome in OUTCOMES else in_a_row + 1
-                        if outcome not in OUTCOMES:
-                            show(f"A study of {day} did not come: {outcome}")
-                        if in_a_row >= MOST_FAILURES_IN_A_ROW:
-                            raise UserError(f"{in_a_row} studies in a row did not come. Mend that, and run it again.")
-                        advance(number + done / len(studies), f"{day}: {_tally(counts)}", done == len(studies))
-                fetcher.finish()
-        show(f"Studies from {first} to {last}: {_tally(counts)}.")
+    logs.configure(level=logging.WARNING)
+    with (
+        run.beside_a_node(settings) as store,
+        closing(Archive(settings, origin, Intake(store, settings, backfill=purpose))) as archive,
+    ):
+        finder = Finder(archive.find)
+        fetcher = Fetcher(store, settings, Order(archive, finder, service, purpose, rate), run.console.print)
+        counts = run.fetch_days(finder, fetcher, days)
+        show(f"Studies from {first} to {last}: {run.tally(counts)}.")
         if out:
             show(f"Wrote {table.write(store, out, first, last)} images to {out}.")
     _require_certainty(finder)
-    if counts["failed"]:
+    if counts[run.FAILED]:
         raise UserError("Run the same command again to fetch those that failed.")
     return None
 
@@ -105,10 +91,6 @@ def _origin(settings: "Settings", source: str | None) -> "Destination":
     if source and source not in known:
         raise UserError(f"No PACS is named {source!r}; there is {', '.join(known)}.")
     return known[source or next(iter(known))]
-
-
-def _tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{counts[key]} {words}" for key, words in OUTCOMES.items() if counts[key] or key == "fetched")
 
 
 def _count(finder: "Finder", days: list[date]) -> None:
@@ -125,48 +107,3 @@ def _require_certainty(finder: "Finder") -> None:
     if finder.doubtful:
         days = ", ".join(map(str, sorted(finder.doubtful)))
         raise UserError(f"The PACS may have held studies back on {days}. Raise its limit on answers, and run it again.")
-
-
-@contextmanager
-def _node(settings: "Settings") -> Iterator["Store"]:
-    """The store of the node that is running, or of one that runs until the backfill is over."""
-    import logging
-
-    from dicom_node import logs
-    from dicom_node.node import running
-    from dicom_node.store.database import Store
-    from dicom_node.store.leases import is_node_running
-
-    logs.configure(level=logging.WARNING)
-    with ExitStack() as stack:
-        if is_node_running(settings):
-            if hasattr(os, "nice"):
-                os.nice(19)
-            yield stack.enter_context(closing(Store.of(settings)))
-        else:
-            show("No node is running on that data folder, so one runs for as long as this takes.")
-            yield (node := stack.enter_context(running(settings))).store
-            node.settle()
-
-
-@contextmanager
-def _progress(days: int) -> Iterator[tuple[Callable[[float, str, bool], None], Callable[[str], None]]]:
-    """A bar in a terminal, and elsewhere a line for each day."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console, reasons = Console(stderr=True, highlight=False), [""]
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Searching", total=days)
-
-        def advance(days_done: float, text: str, ends_a_day: bool) -> None:
-            progress.update(task, completed=days_done, description=text)
-            if ends_a_day and not console.is_terminal:
-                console.print(text)
-
-        def waiting(why: str) -> None:
-            if why and why != reasons[0]:
-                console.print(f"Waiting for {why}.")
-            reasons[0] = why
-
-        yield advance, waiting

@@ -24,7 +24,7 @@ def import_labels(
     """Label studies from a table, such as one made from their reports."""
     from dicom_node.config.loading import load_settings
     from dicom_node.models.shelf import serving
-    from dicom_node.store import labels
+    from dicom_node.monitor import labels
 
     findings = [one.name for one in serving(load_settings(config, model=model, data_dir=data_dir)).description.findings]
     with open_store(config, data_dir, database) as store:
@@ -40,14 +40,15 @@ def export(
 ) -> None:
     """Write the labelled cases as pictures and a manifest, for `evaluate` and `train`."""
     from dicom_node.analyze.errands import exported
-    from dicom_node.store import accounts, labels
+    from dicom_node.monitor import cases
+    from dicom_node.store import accounts
 
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty. Name a new folder.")
     with open_store(config, data_dir, database) as store:
         with store.writing() as connection:
             accounts.record(connection, COMMAND_LINE, "exported the labelled cases")
-        for name, content in labels.export(store, exported):
+        for name, content in cases.export(store, exported):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-    print(f"Wrote {folder / 'manifest.csv'}.\n{labels.EXPORT_NOTICE}", end="")
+    print(f"Wrote {folder / 'manifest.csv'}.\n{cases.EXPORT_NOTICE}", end="")

@@ -14,7 +14,8 @@ from dicom_node.console.access import Administrator, Anyone, Visit
 from dicom_node.console.rendering import page
 from dicom_node.console.studies import JobId, job_row, picture_of
 from dicom_node.console.uploads import FILE_AS_BODY, uploaded
-from dicom_node.store import labels
+from dicom_node.monitor import cases, labels, review
+from dicom_node.monitor.performance import local_figures
 from inference.table import DataError
 
 router = APIRouter(tags=["feedback"])
@@ -43,14 +44,14 @@ def record_reading(visit: Anyone, job_id: JobId, given: Labels) -> dict[str, str
 def next_review(visit: Anyone) -> dict[str, str | None]:
     """The ticket of a study drawn at random, which says nothing of the study. It stays yours until you answer."""
     with visit.node.store.writing() as connection:
-        drawn = labels.draw(connection, visit.user.name)
+        drawn = review.draw(connection, visit.user.name)
     return {"ticket": drawn.ticket if drawn else None}
 
 
 @router.get("/api/review/{ticket}/picture", response_class=Response)
 def review_picture(visit: Anyone, ticket: str) -> Response:
     with visit.node.store.reading() as connection:
-        job = labels.reviewed_job(connection, visit.user.name, ticket)
+        job = review.reviewed_job(connection, visit.user.name, ticket)
     visit.saw("saw a picture for blind review")
     return picture_of(visit, job, heat=False)
 
@@ -59,9 +60,9 @@ def review_picture(visit: Anyone, ticket: str) -> Response:
 def answer_review(visit: Anyone, ticket: str, given: Labels) -> dict[str, str]:
     _findings(visit, given)
     with visit.node.store.reading() as connection:
-        job = labels.reviewed_job(connection, visit.user.name, ticket)
+        job = review.reviewed_job(connection, visit.user.name, ticket)
     with visit.changing("reviewed it", job.id) as connection:
-        labels.answer(connection, visit.user.name, job.id, given)
+        review.answer(connection, visit.user.name, job.id, given)
     return {"detail": "Saved."}
 
 
@@ -69,7 +70,7 @@ def answer_review(visit: Anyone, ticket: str, given: Labels) -> dict[str, str]:
 def performance(visit: Anyone) -> dict[str, dict[str, Any]]:
     """Sensitivity and specificity here, from blind reviews and imported labels alone."""
     with visit.node.store.reading() as connection:
-        return labels.performance(connection, visit.node.bundle.short_digest)
+        return local_figures(connection, visit.node.bundle.short_digest)
 
 
 @router.post("/api/labels", openapi_extra=FILE_AS_BODY)
@@ -92,7 +93,7 @@ def export_labels(visit: Administrator) -> Response:
     with visit.changing("exported the labelled cases"):
         file = tempfile.TemporaryFile(dir=visit.node.store.spool.folder)  # noqa: SIM115 (closed with the response)
     with zipfile.ZipFile(file, "w") as archive:
-        for name, content in labels.export(
+        for name, content in cases.export(
             visit.node.store, lambda path, overlay: visit.node.ask(Errand(path, "export", overlay)).picture
         ):
             archive.writestr(zipfile.ZipInfo(name), content)

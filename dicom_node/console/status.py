@@ -13,7 +13,8 @@ from dicom_node.console.access import Administrator, Anyone
 from dicom_node.console.rendering import page
 from dicom_node.deliver import messenger
 from dicom_node.deliver.link import open_link
-from dicom_node.store import drift, history
+from dicom_node.monitor import drift
+from dicom_node.store import history
 from dicom_node.store.disk import room
 from dicom_node.store.schema import OWED, alerts, deliveries, outages
 from inference.bundle import CARD

@@ -5,7 +5,7 @@ import logging
 from sqlalchemy import Connection, delete, insert, select
 
 from dicom_node.config.settings import Settings
-from dicom_node.store import drift
+from dicom_node.monitor import drift
 from dicom_node.store.database import NOW, Store
 from dicom_node.store.disk import Room
 from dicom_node.store.outbox import add_message

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, bindparam, delete, exists, insert, select, update
 
 from dicom_node.analyze.task import Outcome, Setback, Task
+from dicom_node.monitor.drift import overall, tally
 from dicom_node.results.identity import Identity
 from dicom_node.results.instance import Reference
 from dicom_node.screen.reasons import Reason, Status, Unscored
 from dicom_node.store.database import NOW, Store, note
 from dicom_node.store.dialects import CLAIM
-from dicom_node.store.drift import overall, tally
 from dicom_node.store.outbox import add_message, add_result, named_files, reference, retire
 from dicom_node.store.schema import deliveries, jobs, readings, rejections, results
 

@@ -3,7 +3,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from dicom_node.store import drift
+from dicom_node.monitor import drift
 from dicom_node.store.database import Store
 from inference.fusion import sigmoid
 from tests.support.replay import WEEK, replay

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from dicom_node.store import drift
+from dicom_node.monitor import drift
 
 WEEK = 7 * 86400
 

@@ -1,0 +1,1 @@
+"""How the model does here: readers' labels, blind review, local figures and drift."""
