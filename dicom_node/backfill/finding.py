@@ -19,7 +19,7 @@ UNRELIABLE = "%_ "  # wildcards or padding to the database behind a PACS, so tri
 CHARACTERS = sorted(set(string.ascii_letters + string.digits + string.punctuation) - set("*?\\" + UNRELIABLE))
 TEXT_KEYS = ("PatientID", "AccessionNumber")
 LAST_SECOND, CUT_SHORT = 86399, 0xFE00
-MOST_QUESTIONS = 50_000  # about one day
+MOST_QUESTIONS = 50_000  # for any one day
 PLAUSIBLE_CAP = 10
 Studies = dict[str, Dataset]
 

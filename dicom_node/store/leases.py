@@ -61,7 +61,8 @@ def release_all(store: Store) -> None:
     """When the only node starts: every lease is a dead one's, and no pause is worth waiting out."""
     with store.writing() as connection:
         connection.execute(update(jobs).where(jobs.c.status == Status.QUEUED).values(lease=None, due_at=NOW))
-        connection.execute(update(deliveries).where(deliveries.c.state == "pending").values(lease=None, due_at=NOW))
+        for waiting in (deliveries.c.state == "pending", deliveries.c.lease.is_not(None)):
+            connection.execute(update(deliveries).where(waiting).values(lease=None, due_at=NOW))
 
 
 class Presence(Service):
