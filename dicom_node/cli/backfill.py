@@ -1,6 +1,7 @@
 """`backfill`: analyze past studies."""
 
 import logging
+import sys
 from contextlib import closing
 from datetime import date, timedelta
 from enum import StrEnum
@@ -11,6 +12,7 @@ from typer import Option
 
 from dicom_node import UserError
 from dicom_node.cli.options import AeTitle, Config, ConsolePort, Database, DataDir, Model, Pacs, Port, day_option
+from dicom_node.cli.stopping import until_stopped
 from dicom_node.cli.text import show
 
 if TYPE_CHECKING:
@@ -70,6 +72,7 @@ def backfill(
     purpose = "send" if send else "keep" if keep_images else "table"
     logs.configure(level=logging.WARNING)
     with (
+        until_stopped(lambda: sys.exit("Stopped. Run the same command again to resume.")),
         run.beside_a_node(settings) as store,
         closing(Archive(settings, origin, Intake(store, settings, backfill=purpose))) as archive,
     ):

@@ -1,7 +1,6 @@
 """`start` and `init`."""
 
 import logging
-import signal
 import socket
 import time
 from functools import partial
@@ -13,6 +12,7 @@ from typer import Option
 
 from dicom_node import NAME, UserError, __version__
 from dicom_node.cli.options import AeTitle, Config, ConsolePort, Database, DataDir, Model, Pacs, Port
+from dicom_node.cli.stopping import until_stopped
 
 if TYPE_CHECKING:
     from dicom_node.node import Node
@@ -52,23 +52,13 @@ def start(
     )
     logs.configure(settings.log_format)
     say = logging.getLogger(__name__).info if settings.log_format == "json" else partial(print, flush=True)
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, _interrupt)
-    try:
+    with until_stopped(partial(say, "Stopped. Unfinished work resumes at the next start.")):
         from dicom_node.node import running
 
         with running(settings) as node:
             say(_banner(node))
             while True:
                 time.sleep(3600)
-    except KeyboardInterrupt:
-        say("Stopped. Unfinished work resumes at the next start.")
-
-
-def _interrupt(*_: object) -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM):  # a second one must not cut the clean-up short
-        signal.signal(stop, signal.SIG_IGN)
-    raise KeyboardInterrupt
 
 
 def _banner(node: "Node") -> str:

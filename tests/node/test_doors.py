@@ -32,7 +32,7 @@ from tests.support.tools import LOOPBACK, cli, run, wait_for
 )
 def test_only_named_senders_are_admitted(given, title, address, admitted, listens_on):
     settings = Settings(**given)
-    assert admission.admits(admission.senders(settings), title, ip_address(address)) is admitted
+    assert admission.admits(admission.senders(settings), title, ip_address(address), []) is admitted
     assert admission.listening_address(settings) == listens_on
 
 

@@ -32,7 +32,7 @@ def read(text):
 
 def cases_of(*rows):
     return [
-        Case(Path("cases.csv"), line, {key: str(value) for key, value in row.items()}) for line, row in enumerate(rows)
+        Case(Path("cases.csv"), line, list(row), "\0".join(map(str, row.values()))) for line, row in enumerate(rows)
     ]
 
 

@@ -42,7 +42,7 @@ def test_indeterminate_is_never_right_and_unscored_is_counted():
     )
     outcomes = [
         Outcome(
-            Case(Path("a.csv"), 1, {"x": str(label)}),
+            Case(Path("a.csv"), 1, ["x"], str(label)),
             index,
             scores={"x": Score(None, 0.5, Result(result), [], None)} if result else {},
         )
