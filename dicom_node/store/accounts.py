@@ -13,7 +13,7 @@ from dicom_node import UserError
 from dicom_node.store.database import NOW, Store
 from dicom_node.store.schema import audit, credentials, users
 
-ADMINISTRATOR, READER = "administrator", "reader"
+ADMINISTRATOR = "administrator"
 FIRST_NAME = "admin"
 SHORTEST_PASSWORD = 12
 Kind = Literal["session", "token", "link"]

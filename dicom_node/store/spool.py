@@ -5,6 +5,7 @@ import io
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 FOLDERS = ("partial", *"0123456789abcdef")
 OWNER = "belongs-to-"
 PIECE, STRETCH = 2**17, 2**20  # larger writes take larger pages, which are slower to come by
-_SYNCING = ThreadPoolExecutor(8)
+_SYNCING, _TIDYING = ThreadPoolExecutor(8), ThreadPoolExecutor(8)
 
 
 class Spool:
@@ -77,8 +78,13 @@ class Spool:
 
     def uncache(self, name: str) -> None:
         """It is unlikely to be read again. Its memory then serves the next image, which fresh memory does slowly."""
-        with contextlib.suppress(OSError), self.path(name).open("rb", buffering=0) as file:
-            _let_go(file.fileno(), 0, 0)
+
+        def later() -> None:
+            time.sleep(0.02)  # until its study has left
+            with contextlib.suppress(OSError), self.path(name).open("rb", buffering=0) as file:
+                _let_go(file.fileno(), 0, 0)
+
+        _TIDYING.submit(later)
 
     def files(self) -> Iterator[os.DirEntry[str]]:
         """Drafts too."""
