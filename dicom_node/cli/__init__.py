@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import Annotated
@@ -52,6 +54,7 @@ def _options(
 
 def main() -> None:
     os.umask(0o077)  # most of what is written holds patient data
+    atexit.register(gc.freeze)  # or leaving takes a tenth of a short command's time
     try:
         app(prog_name=NAME)
     except (UserError, ModelError, DataError) as error:

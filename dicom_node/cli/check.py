@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from http.client import HTTPException
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -44,6 +43,8 @@ def check(
 
 
 def _checks(settings: "Settings", send_test: bool) -> Iterator[Finding]:
+    from http.client import HTTPException
+
     from dicom_node.models.shelf import serving
     from dicom_node.network import tls
     from inference.architectures import ModelError

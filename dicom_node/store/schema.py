@@ -27,7 +27,6 @@ class _Storable(sqlalchemy.TypeDecorator[str]):
 
 Text = sqlalchemy.Text().with_variant(_Storable(), "postgresql")
 Key = sqlalchemy.Text().with_variant(_Storable(200), "postgresql")
-_LEASED: dict[str, Any] = dict.fromkeys(("sqlite_where", "postgresql_where"), sqlalchemy.text("lease IS NOT NULL"))
 
 node = Table(
     "node",
@@ -67,7 +66,7 @@ jobs = Table(
     Column("lease", Text),
     Column("pixels_since", Double, index=True, doc="starts its files' retention; null once they are gone"),
     Column("backfill", Text, doc="its purpose: table, keep or send; null for a live image"),
-    Index("ix_jobs_lease", "lease", **_LEASED),
+    Index("ix_jobs_lease", "lease"),  # of leased rows alone; see its migration
     Index("ix_jobs_status", "status", "id"),
     Index("ix_jobs_result", "result", "id"),
     Index("ix_jobs_study_date", "study_date", "id"),
@@ -103,7 +102,7 @@ deliveries = Table(
     Column("lease", Text),
     Column("transaction_uid", Text, doc="of the latest request for storage commitment"),
     Column("asks", Integer, nullable=False, server_default="0", doc="such requests since it was last sent"),
-    Index("ix_deliveries_lease", "lease", **_LEASED),
+    Index("ix_deliveries_lease", "lease"),  # of leased rows alone; see its migration
     Index("ix_deliveries_state", "state", "destination", "id"),
 )
 
