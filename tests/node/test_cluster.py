@@ -38,14 +38,14 @@ def pair(tmp_path, postgres, start_node, archive, light):
     return [future.result() for future in started]
 
 
-def burst(port, archive, survivor, midway):
+def burst(port, archive, survivor, midway, patience):
     images = [radiograph() for _ in range(STUDIES)]
     with ThreadPoolExecutor(4) as pool:
         sending = [pool.submit(send_until_stored, port, image) for image in images]
         wait_for(lambda: len(archive.files()) >= STUDIES // 3)
         midway()
     assert all(future.result() for future in sending)
-    survivor.settle(seconds=45)  # less than a lease, so the roll call freed what was held
+    survivor.settle(seconds=patience)
     held = Counter((one.StudyInstanceUID, one.Modality) for one in archive.results())
     assert held == {(image.StudyInstanceUID, modality): 1 for image in images for modality in ("SR", "OT")}
     assert [job["status"] for job in survivor.jobs()] == ["analyzed"] * STUDIES
@@ -54,7 +54,7 @@ def burst(port, archive, survivor, midway):
 def test_one_of_two_nodes_is_killed_mid_burst_and_each_study_is_reported_once(pair, archive, tmp_path):
     doomed, survivor = pair
     with balancer(tmp_path, [node.port for node in pair]) as port:
-        burst(port, archive, survivor, doomed.kill)
+        burst(port, archive, survivor, doomed.kill, 45)  # less than a lease, so the roll call freed what it held
     assert "analyzed" in doomed.log and "analyzed" in survivor.log
 
 
@@ -68,7 +68,7 @@ def test_database_crash_mid_burst_loses_nothing(pair, archive, postgres):
         finally:
             postgres.start()
 
-    burst(pair[0].port, archive, pair[1], crash)
+    burst(pair[0].port, archive, pair[1], crash, 200)  # a claim whose answer was lost waits out its lease
     assert all("hunter2" not in node.log and "Secret" not in node.log for node in pair)
 
     client = pair[1].client()
