@@ -142,8 +142,10 @@ def claim(store: Store, seconds: float, shadow: bool, backfill: bool = True) -> 
         for result in connection.execute(_CURRENT_RESULTS, {"uid": job.sop_instance_uid}):
             if result.routed:
                 replaces.setdefault(result.kind, []).append(reference(result))
-    # No duplicate: a job that is being retried, or an image sent anew because its results were held back.
+    # No duplicate: a job that is being retried, an image sent anew because its results were held back, or one that
+    # an earlier backfill did not keep.
     fresh = not previous or job.pixels_since or (previous.held and not (shadow or job.held == BACKFILL))
+    fresh = fresh or (job.backfill == "keep" and previous.backfill and not previous.file)  # type: ignore[union-attr]
     known = None if fresh else previous.fingerprint  # type: ignore[union-attr]
     return Task(
         job.id, job.sop_instance_uid, lease, job.file, job.crashes, job.last_crash, known, replaces, job.backfill

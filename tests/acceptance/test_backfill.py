@@ -55,6 +55,10 @@ def test_every_chest_comes_from_a_pacs_that_caps_its_answers_and_nothing_is_sent
     assert len(orthanc.call("/instances")) == held and node.spool == []
     assert node.client().get("/api/drift").json() == []
 
+    if method == "get":
+        assert "8 fetched" in node.cli(*command, "--keep-images").stdout
+        assert (len(node.spool), len(orthanc.call("/instances"))) == (8, held)
+
     assert "8 fetched" in node.cli(*command, "--send").stdout
     node.settle()
     assert len(orthanc.call("/instances")) == held + 16
