@@ -5,13 +5,14 @@ import pytest
 from sqlalchemy import select
 
 from dicom_node import UserError
-from dicom_node.store import accounts, moving, retention, schema
+from dicom_node.store import accounts, retention, schema
 from dicom_node.store.database import Store
 from inference.bundle import Bundle, Description
 from inference.ensemble import Ensemble
 from inference.radiograph import Radiograph
 from tests.formats import bundle_1, databases
 from tests.support.images import chest
+from tests.support.tools import cli
 
 each_dump = pytest.mark.parametrize("dump", databases.DUMPS, ids=lambda path: path.stem)
 
@@ -54,7 +55,7 @@ def test_node_finishes_the_work_of_the_release_before(tmp_path, dump, database, 
     folder = databases.write(tmp_path / "data", dump)
     before = contents(folder / "node.sqlite")
     if database:
-        assert moving.move(folder, database) == 4
+        assert "Moved 4 jobs" in cli("database", "move", database, "--data-dir", folder).stdout
         with pytest.raises(UserError, match="Give its --database"):
             Store(folder)
     node = start_node("--pacs", archive.address, *light, database=database)

@@ -8,11 +8,13 @@ from contextlib import closing
 
 import pytest
 
+from dicom_node.config.settings import Settings
+from dicom_node.receive.intake import Intake
 from dicom_node.store import jobs
 from dicom_node.store.database import Store
 from dicom_node.store.leases import Presence
 from tests.support.balancer import balancer
-from tests.support.images import radiograph
+from tests.support.images import as_bytes, radiograph
 from tests.support.peers import send_until_stored
 from tests.support.tools import LOOPBACK, cli, free_port, wait_for
 
@@ -96,9 +98,8 @@ def test_nodes_hear_of_new_work_and_take_over_only_a_dead_ones(tmp_path, postgre
         with closing(Presence(ours, ours.dialect, woken.set)) as presence:
             presence.step()
             assert not woken.is_set()
-            with theirs.writing(about="1.2") as connection:
-                jobs.admit(connection, "1.2", "PACS", None, "a.dcm")
-                theirs.dialect.announce(connection)
+            intake = Intake(theirs, Settings(data_dir=tmp_path))
+            assert intake.accept(intake.begin(as_bytes(radiograph())), "1.2", "PACS").Status == 0
             wait_for(lambda: presence.step() and woken.is_set())
 
             assert jobs.claim(theirs, 3600, shadow=False)

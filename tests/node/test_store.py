@@ -148,6 +148,7 @@ def test_header_with_a_nul_or_a_huge_id_is_stored_and_found(store):
     with store.reading() as connection:
         assert len(history.named(connection, "1.\0002")) == 1
     assert retention.purge(store, huge) == 1
+    assert queue(store, np.random.default_rng(0).bytes(3000).hex())  # more than an index entry holds
 
 
 def test_spool_opens_with_its_own_database_alone(tmp_path, postgres):
