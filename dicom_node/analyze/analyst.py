@@ -11,7 +11,7 @@ import numpy as np
 from dicom_node.analyze import errands
 from dicom_node.analyze.analysis import score, screen, with_pixels
 from dicom_node.analyze.rehearsal import Rehearsal
-from dicom_node.analyze.task import MAX_CRASHES, Answer, Errand, Outcome, StoredResult, Task
+from dicom_node.analyze.task import MAX_CRASHES, Answer, Errand, Outcome, StoredResult, Task, gets_results
 from dicom_node.results.capture import build_capture
 from dicom_node.results.instance import Reference
 from dicom_node.results.pair import make_pair
@@ -63,7 +63,7 @@ class Analyst:
         times.append(time.perf_counter())
 
         with self._spool.saving() as save:  # the capture goes to the disk while the report is made
-            wanted = analysis.is_answered and task.backfill in (None, "send")
+            wanted = analysis.is_answered and gets_results(task.backfill)
             made = make_pair(analysis, model, self._device_uid, task.replaces) if wanted else ()
             results = [StoredResult(kind, Reference.to(result), save(result)) for kind, result in made]
         times.append(time.perf_counter())

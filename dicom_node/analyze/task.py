@@ -10,6 +10,11 @@ from dicom_node.results.instance import Reference
 MAX_CRASHES = 2
 
 
+def gets_results(backfill: str | None) -> bool:
+    """A live image does, and one that a backfill fetched in order to send them."""
+    return backfill in (None, "send")
+
+
 @dataclass(frozen=True)
 class Task:
     job_id: int

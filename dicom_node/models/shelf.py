@@ -1,6 +1,5 @@
 """The data folder keeps its own copy of each model, so that an upgrade of the program never changes a score."""
 
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from dicom_node import UserError
 from dicom_node.config.settings import Settings
 from inference.bundle import FILES, Bundle
-from inference.cache import appearing_whole
+from inference.cache import appearing_whole, sync_file
 
 
 class Pins(BaseModel):
@@ -60,8 +59,8 @@ class Shelf:
             raise UserError(f"{which} in {self.folder}. `dicom-node model list` shows what there is.")
         return self.open(found[-1])
 
-    def add(self, bundle: Bundle, replace: bool = False) -> bool:
-        """The first becomes active, and any later one a candidate. Says whether it is new here."""
+    def add(self, bundle: Bundle, replace: bool = False) -> None:
+        """The first becomes active, and any later one a candidate."""
         name = bundle.short_digest
         with self._changing() as pins:
             is_new = name not in (*pins.promoted, *pins.candidates)
@@ -69,7 +68,6 @@ class Shelf:
                 self._copy(bundle.folder, self.folder / name)
             if is_new:
                 (pins.candidates if pins.promoted else pins.promoted).append(name)
-        return is_new
 
     def promote(self, bundle: Bundle) -> None:
         with self._changing() as pins:
@@ -96,17 +94,12 @@ class Shelf:
             if pins != self.pins():
                 with appearing_whole(self._file) as draft:
                     draft.write_text(pins.model_dump_json(indent=1), encoding="utf-8")
-                    _sync(draft)
+                    sync_file(draft)
 
     def _copy(self, source: Path, target: Path) -> None:
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             for name in (name for name in FILES if (source / name).exists()):
                 (copy := Path(scratch, "whole", name)).parent.mkdir(parents=True, exist_ok=True)
-                _sync(shutil.copyfile(source / name, copy))
+                sync_file(shutil.copyfile(source / name, copy))
             shutil.rmtree(target, ignore_errors=True)
             Path(scratch, "whole").rename(target)
-
-
-def _sync(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())

@@ -11,6 +11,7 @@ from pynetdicom.events import Event
 from pynetdicom.presentation import PresentationContext
 
 from dicom_node import metrics
+from dicom_node.analyze.task import gets_results
 from dicom_node.config.settings import Settings
 from dicom_node.logs import describe
 from dicom_node.network.transport import Wire
@@ -123,7 +124,7 @@ class Intake:
         return None if synced else self._confirm(draft, job_id)
 
     def _marks(self, backfill: str | None) -> dict[str, Any]:
-        held = jobs.BACKFILL if backfill not in (None, "send") else jobs.SHADOW if self._settings.shadow else None
+        held = jobs.BACKFILL if not gets_results(backfill) else jobs.SHADOW if self._settings.shadow else None
         return {"backfill": backfill, "held": held}
 
     def _confirm(self, draft: Draft, job_id: int) -> None:

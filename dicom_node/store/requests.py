@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select, update
 
 from dicom_node import UserError
+from dicom_node.analyze.task import gets_results
 from dicom_node.screen.reasons import Reason, Status
 from dicom_node.store.database import NOW, note
 from dicom_node.store.schema import OWED, deliveries, jobs, results
@@ -21,7 +22,7 @@ def retry(connection: Connection, job: Row[Any]) -> str:
     if not job.file:
         raise UserError(f"Job {job.id} has no image in the spool ({job.reason or 'past its retention'}).")
     cleared = dict.fromkeys(("reason", "reason_code", "findings", "result", "notes", "last_crash"))
-    if job.backfill in (None, "send"):  # a retry of all that failed must not send what a backfill was not to
+    if gets_results(job.backfill):  # a retry of all that failed must not send what a backfill was not to
         cleared["held"] = None
     connection.execute(
         update(jobs).where(jobs.c.id == job.id).values(status=Status.QUEUED, crashes=0, due_at=NOW, **cleared)
@@ -46,7 +47,7 @@ def resend(connection: Connection, job: Row[Any], only_refused: bool = False) ->
     if count := connection.execute(again.values(state="pending", attempts=0, due_at=NOW, lease=None)).rowcount:
         note(connection, job.id, "results queued again on request")
         return f"{count} deliveries queued."
-    if job.held and job.backfill not in (None, "send"):
+    if job.held and not gets_results(job.backfill):
         raise UserError(f"Job {job.id} came from a backfill that made no results. `backfill --send` makes them.")
     if job.held:
         raise UserError(

@@ -11,6 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from inference.cache import sync_file
+
 if TYPE_CHECKING:
     from pydicom import Dataset
 
@@ -123,8 +125,8 @@ class Draft:
 
     def sync(self) -> None:
         # A worker may have found it a duplicate, and deleted it, already.
-        with contextlib.suppress(FileNotFoundError), self._spool.path(self.name).open("r+b") as file:
-            os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            sync_file(self._spool.path(self.name))
         _sync(self._spool.path(self.name).parent)
 
     def discard(self) -> None:

@@ -1,6 +1,5 @@
 """Bring a database to this program's schema, and keep what it was before."""
 
-import os
 import sqlite3
 import time
 from contextlib import closing
@@ -11,7 +10,7 @@ from sqlalchemy import Connection, inspect, text
 from dicom_node import UserError
 from dicom_node.store import schema
 from dicom_node.store.dialects import Postgres, Sqlite
-from inference.cache import appearing_whole
+from inference.cache import appearing_whole, sync_file
 
 BACKUP_DAYS = 30
 
@@ -60,8 +59,7 @@ def back_up(database: Path, revision: str) -> None:
                 source.backup(copy)
         except sqlite3.Error as error:
             raise UserError(f"{database} could not be backed up, and is left as it was: {error}.") from error
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
+        sync_file(draft)
 
 
 def remove_backups(folder: Path, older_than_days: float = BACKUP_DAYS) -> None:

@@ -1,6 +1,5 @@
 """The throwaway process: `python -m inference.runtimes.convert BUNDLE FOLDER`."""
 
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import openvino
 
 from inference.bundle import Bundle
+from inference.cache import sync_file
 from inference.networks.assembly import load_network
 from inference.runtimes.on_tensorflow import to_openvino
 from inference.runtimes.quantization import quantized
@@ -24,8 +24,7 @@ def convert(bundle: Bundle, folder: Path) -> None:
             for number, part in enumerate(split(network)):
                 openvino.save_model(part, whole / f"{kind}-{number:03}.xml", compress_to_fp16=False)
         for path in whole.iterdir():
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
+            sync_file(path)
         whole.rename(folder)
 
 
