@@ -41,6 +41,8 @@ class TensorFlowRuntime:
 def to_openvino(network: keras.Model) -> Any:
     import openvino
 
+    from inference.runtimes.folding import fold_colour
+
     names = sorted(network.output)
 
     @tf.function(input_signature=[tf.TensorSpec((1, *network.input_shape[1:]))])
@@ -51,4 +53,5 @@ def to_openvino(network: keras.Model) -> Any:
     converted = openvino.convert_model(run.get_concrete_function())
     for port, name in zip(converted.outputs, names, strict=True):
         port.get_tensor().set_names({name})
+    fold_colour(converted)
     return converted

@@ -7,6 +7,7 @@ from openvino import opset13 as ops
 from inference.bundle import Preprocessing
 from inference.phantom import phantom
 from inference.preprocessing import prepare
+from inference.runtimes.probing import probed
 
 HEADROOM = 1.25
 
@@ -16,10 +17,8 @@ def quantized(network: openvino.Model, preprocessing: Preprocessing) -> openvino
     network = network.clone()
     chosen = [node for node in network.get_ordered_ops() if _is_inner_convolution(node)]
     probes = [node.input_value(0) for node in chosen] + [node.input_value(1) for node in chosen]
-    probe = openvino.Model([ops.result(output) for output in probes], network.get_parameters()).clone()
-    run = openvino.Core().compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     pictures = [phantom(opacity=0), phantom(opacity=0.9)[:, ::-1].copy(), 1 - phantom()]
-    seen = [run(prepare(one, preprocessing)[0][None, ..., None]).to_tuple() for one in pictures]
+    seen = probed(network, probes, (prepare(one, preprocessing)[0] for one in pictures))
 
     for index, node in enumerate(chosen):
         inputs, weights = np.concatenate([one[index] for one in seen]), seen[0][len(chosen) + index]
