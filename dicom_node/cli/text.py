@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dicom_node.analyze.summary import rounded
 from dicom_node.logs import printable
 
 
@@ -14,7 +15,9 @@ def verdict(summary: dict[str, Any]) -> str:
         return "queued"
     if summary["status"] != "analyzed":
         return f"not analyzed ({summary['status']}): {summary['reason']}"
-    return ", ".join(f"{name} {one['result']} {one['probability']:.2f}" for name, one in summary["findings"].items())
+    return ", ".join(
+        f"{name} {one['result']} {rounded(one['probability'])}" for name, one in summary["findings"].items()
+    )
 
 
 def statements(summary: dict[str, Any]) -> list[str]:

@@ -6,6 +6,7 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from dicom_node.analyze.summary import rounded
 from dicom_node.console.access import COOKIE, csrf_token
 from dicom_node.store import history
 
@@ -20,7 +21,7 @@ _templates.filters.update(
     minute=lambda moment: moment[:16].replace("T", " "),
     day=lambda digits: f"{digits[:4]}-{digits[4:6]}-{digits[6:]}" if digits else "",
     percent=lambda share: f"{100 * share:.0f} %",
-    score=lambda probability: f"{min(max(probability, 0.01), 0.99):.2f}",
+    score=rounded,
     delivery_state=history.delivery_state,
     to_delete=history.to_delete,
 )

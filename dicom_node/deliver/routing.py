@@ -1,8 +1,8 @@
 """Who gets an image's results, and who hears of them."""
 
+from dicom_node.analyze.summary import overall
 from dicom_node.analyze.task import Outcome
 from dicom_node.config.settings import Settings
-from dicom_node.monitor.drift import overall
 from dicom_node.store.jobs import SHADOW, Route
 
 NEWS_FOR_DAYS = 1  # yesterday's study may be an hour old

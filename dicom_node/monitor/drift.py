@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from itertools import accumulate
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, bindparam, delete, func, select, text
 
+from dicom_node.analyze.summary import overall
 from dicom_node.store.schema import tallies
 
 if TYPE_CHECKING:
@@ -30,14 +30,6 @@ _COUNT = text(
 
 def week_of(seconds: float) -> int:
     return int((seconds / 86400 - 4) // 7)
-
-
-def most_positive(results: Collection[str]) -> str | None:
-    return next((result for result in ("positive", "indeterminate", "negative") if result in results), None)
-
-
-def overall(summary: dict[str, Any]) -> str | None:
-    return most_positive({finding["result"] for finding in (summary.get("findings") or {}).values()})
 
 
 def tally(

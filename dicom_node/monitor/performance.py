@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from dicom_node.monitor.drift import most_positive
+from dicom_node.analyze.summary import most_positive
 from dicom_node.monitor.labels import CURRENT
 from dicom_node.store.schema import jobs, readings
 from inference.intervals import wilson

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from dicom_node.analyze.analysis import Analysis
+from dicom_node.analyze.summary import rounded
 from dicom_node.results.instance import DISCLAIMER
 from dicom_node.results.picture import HEAT, WIDTH, Overlay, shown
 from inference.bundle import Result
@@ -53,7 +54,7 @@ def _lines(analysis: Analysis, model: str) -> list[Line]:
     if prediction := analysis.prediction:
         for name, score in prediction.scores.items():
             finding, derived = score.finding, bool(score.finding.derived_from)
-            number = f"{'score' if finding.screening else 'probability'} {min(max(score.probability, 0.01), 0.99):.2f}"
+            number = f"{'score' if finding.screening else 'probability'} {rounded(score.probability)}"
             heading = f"{finding.title}: {score.result.upper()}"
             lines.append(Line(heading, MEDIUM if derived else LARGE, RESULT_COLOURS[score.result], number, 14))
             if not derived:

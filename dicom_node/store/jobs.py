@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, bindparam, delete, exists, insert, select, update
 
+from dicom_node.analyze.summary import overall
 from dicom_node.analyze.task import Outcome, Setback, Task
-from dicom_node.monitor.drift import overall, tally
+from dicom_node.monitor.drift import tally
 from dicom_node.results.identity import Identity
 from dicom_node.results.instance import Reference
 from dicom_node.screen.reasons import Reason, Status, Unscored
