@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
+from pydicom.filereader import read_file_meta_info
 
 from dicom_node import UserError
 from dicom_node.config.settings import Settings, WebDestination
@@ -46,14 +47,18 @@ class WebLink:
 
     def store(self, result: Dataset | Path) -> int:
         """The status that C-STORE would have given."""
-        result = dcmread(result) if isinstance(result, Path) else result
-        boundary, body = secrets.token_hex(16), io.BytesIO()
-        result.save_as(body, enforce_file_format=True)
+        if isinstance(result, Path):
+            instance, content = read_file_meta_info(result).MediaStorageSOPInstanceUID, result.read_bytes()
+        else:
+            result.save_as(file := io.BytesIO(), enforce_file_format=True)
+            instance, content = result.SOPInstanceUID, file.getvalue()
+        boundary = secrets.token_hex(16)
         start = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode()
+        end = f"\r\n--{boundary}--\r\n".encode()
         kind = f'multipart/related; type="application/dicom"; boundary={boundary}'
-        status, answer = self._exchange("POST", "", start + body.getvalue() + f"\r\n--{boundary}--\r\n".encode(), kind)
+        status, answer = self._exchange("POST", "", b"".join([start, content, end]), kind)
         # A sign-in page answers 200 too, so only the instance's own UID is proof.
-        if status in (200, 202) and result.SOPInstanceUID in _values(answer, STORED, INSTANCE):
+        if status in (200, 202) and instance in _values(answer, STORED, INSTANCE):
             return 0
         if reasons := [reason for reason in _values(answer, FAILED, REASON) if isinstance(reason, int) and reason]:
             return reasons[0]
