@@ -64,6 +64,21 @@ def test_every_chest_comes_from_a_pacs_that_caps_its_answers_and_nothing_is_sent
     assert len(orthanc.call("/instances")) == held + 16
 
 
+def test_on_postgresql_a_study_that_does_not_come_is_named_and_fetched_next_time(orthanc, start_node, light, postgres):
+    node = start_node("--pacs", orthanc.address, *light, database=postgres.create())
+    orthanc.start(node.port)
+    *_, last = [orthanc.add(radiograph(StudyDate="20200301")) for _ in range(3)]
+    file = orthanc.file_of(last["ID"])
+    away = file.rename("away.dcm")
+    command = ["backfill", *DAYS, "--pacs", orthanc.address]
+    finished = node.cli(*command)
+    assert (finished.returncode, "2 fetched, 1 failed" in finished.stdout) == (1, True), finished.stderr
+    assert "did not come" in finished.stderr and "Run the same command again" in finished.stderr
+    away.rename(file)
+    assert "1 fetched, 2 known already" in node.cli(*command).stdout
+    assert [job["status"] for job in node.jobs()] == ["analyzed"] * 3
+
+
 def test_backfill_runs_its_own_node_waits_for_disk_and_resumes(orthanc, light, model, tmp_path):
     orthanc.start(port := free_port())
     for hour in range(6):

@@ -93,7 +93,7 @@ def test_dicomweb_both_ways(orthanc, start_node, light):
     assert node.client().post("/api/echo", json={"name": "dicomweb"}).json() == {"detail": "dicomweb answers a search."}
 
 
-def test_storage_commitment(orthanc, start_node, light):
+def test_storage_commitment(orthanc, start_node, light, archive):
     toml = f'[[pacs]]\naddress = "{orthanc.address}"\ncommitment = true\n[limits]\nretry_seconds = 0.5'
     node = start_node(*light, "--sender", f"PACS@{LOOPBACK}", toml=toml + "\n[retention]\ndelivered_days = 0")
     orthanc.start(free_port())  # its answers go astray
@@ -109,3 +109,8 @@ def test_storage_commitment(orthanc, start_node, light):
     story = node.cli("jobs", "show", 1).stdout
     assert (story.count("committed by ORTHANC"), story.count("reason 0112")) == (2, 1)
     assert len(orthanc.call("/instances")) == 2
+
+    node.config.write_text(f'{toml}\n[[pacs]]\naddress = "{archive.address}"\ncommitment = true')
+    checked = node.cli("check", "--config", node.config, *light).stdout
+    assert f"ok    {orthanc.address} offers storage commitment" in checked
+    assert f"FAIL  {archive.address} refuses storage commitment" in checked

@@ -55,6 +55,14 @@ def test_upgrades_default_waits_and_a_candidate_is_compared_promoted_and_rolled_
     assert "nothing to roll back to" in model("rollback").stderr
 
 
+def test_candidate_is_compared_on_postgresql(tmp_path, start_node, light, postgres):
+    for folder in (light[1], bundle_1.write(tmp_path / "dense", "dense")):
+        Shelf(tmp_path / "data").add(Bundle.open(folder))
+    node = start_node(*light, "--shadow-candidate", database=postgres.create())
+    node.take(radiograph(), radiograph(PatientAge="004Y"))
+    wait_for(lambda: "disagrees on 1 of the 2 images" in node.cli("model", "compare").stdout)
+
+
 def test_bundle_that_fails_its_self_test_never_serves(tmp_path, start_node, light):
     description = (folder := bundle_1.write(tmp_path / "broken", "spatial")) / "model.json"
     description.write_text(description.read_text().replace('"logits": [', '"logits": [1, '))

@@ -3,6 +3,7 @@
 import hmac
 import json
 import socketserver
+import ssl
 import threading
 import time
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from http.server import BaseHTTPRequestHandler
 
 import hl7
 import pytest
+import trustme
 
 from inference.phantom import phantom
 from tests.support.images import changed, clouded, radiograph, rejection_note
@@ -46,8 +48,10 @@ class Ris(socketserver.BaseRequestHandler):
 
 
 @contextmanager
-def listening(handler):
+def listening(handler, secure=None):
     with socketserver.TCPServer((LOOPBACK, 0), handler) as server:
+        if secure:
+            server.socket = secure.wrap_socket(server.socket, server_side=True)
         server.heard, server.answers, server.port = [], iter(()), server.server_address[1]
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
@@ -119,6 +123,20 @@ def test_positive_study_is_announced_corrected_and_retracted(start_node, peers):
     node.settle()
     assert (len(hook.heard) - heard, len({one["id"] for one in hook.heard[heard:]})) == (4, 1)
     assert "ller" not in node.log and SECRET not in node.log
+
+
+def test_hl7_goes_over_tls_with_a_certificate_on_both_sides(start_node, light, tmp_path):
+    authority, secure = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("node").private_key_and_cert_chain_pem.write_to_path(tmp_path / "node.pem")
+    authority.issue_cert(LOOPBACK).configure_cert(secure)
+    authority.configure_trust(secure)
+    secure.verify_mode = ssl.CERT_REQUIRED
+    with listening(Ris, secure) as ris:
+        toml = f'[[hl7]]\naddress = "RIS@{LOOPBACK}:{ris.port}"\ntls = true\n'
+        toml += '[tls]\ncertificate = "node.pem"\nkey = "node.pem"\nauthorities = "ca.pem"'
+        start_node(*light, toml=toml).take(image := radiograph())
+    assert [message["OBR.F3"] for message in ris.heard] == [image.AccessionNumber]
 
 
 def test_result_that_has_waited_a_day_is_no_longer_announced(start_node, peers, light):

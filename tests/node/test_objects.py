@@ -111,6 +111,12 @@ def test_unknown_age_is_analyzed_and_said(route):
     assert "Age unknown" in texts(archive.results(image, "SR")[0])
 
 
+def test_image_without_a_study_uid_is_scored_and_says_why_it_gets_no_results(route):
+    job = route[0].take(radiograph(StudyInstanceUID=None))
+    assert (job["status"], job["deliveries"]) == ("analyzed", [])
+    assert job["notes"] == ["It lacks a study or instance UID, so no result can be filed with it."]
+
+
 @pytest.mark.parametrize(
     ("make", "status", "cause"),
     [

@@ -52,5 +52,8 @@ class Orthanc:
         response = self._client.request(method or ("POST" if body else "GET"), path, content=body).raise_for_status()
         return response.json() if "json" in response.headers.get("content-type", "") else response.content
 
+    def file_of(self, instance):
+        return next(self._folder.rglob(self.call(f"/instances/{instance}")["FileUuid"]))
+
     def add(self, image):
         return self.call("/instances", as_bytes(image))
