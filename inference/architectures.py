@@ -54,6 +54,8 @@ class Architecture:
     """How Keras's weights expect their pixels: a mode of its `preprocess_input`."""
     published: Published | None = None
     torchvision_inputs: str = "torch"
+    blocks: int = 0
+    """In its stride-16 stage, if a cut trunk can end after any of them."""
 
 
 ARCHITECTURES = {
@@ -65,6 +67,7 @@ ARCHITECTURES = {
             "8d2e0f14ef7363343a1a15d6535db01e161ab3a9",
             "0f5db56213cd09ba5b4c53ddcdab0ae1c9a11bbd8fc07f0da71b0c099b2fd971",
         ),
+        blocks=48,
     ),
     "inception_v3": Architecture(
         "InceptionV3",
@@ -75,6 +78,7 @@ ARCHITECTURES = {
             "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
         ),
         torchvision_inputs="tf",
+        blocks=5,
     ),
     "resnet50": Architecture(
         "ResNet50",
@@ -84,6 +88,7 @@ ARCHITECTURES = {
             "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
             "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888",
         ),
+        blocks=6,
     ),
     "mobilenet_v2": Architecture(
         "MobileNetV2",

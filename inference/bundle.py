@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator, model_validator
 
@@ -14,11 +14,13 @@ DEFAULT = Path(__file__).parent / "default_model"
 DESCRIPTION, WEIGHTS, CARD, GATE = "model.json", "weights.safetensors", "card.md", "gate"
 FILES = (DESCRIPTION, WEIGHTS, CARD, f"{GATE}/{DESCRIPTION}", f"{GATE}/{WEIGHTS}")
 PRIVATE_SCHEME = "99DICOMNODE"
+FORMAT: Final = 2
 
 # Results are written in the source image's character set, and all of those have ASCII in common.
 Label = Annotated[str, StringConstraints(pattern=r"^[ -\[\]-~]{1,64}$")]
 Sentence = Annotated[str, StringConstraints(pattern=r"^[ -~]{1,300}$")]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+Layout = Literal["torchvision", "keras"]
 
 
 class Result(StrEnum):
@@ -42,8 +44,9 @@ class Preprocessing(Record):
 class Trunk(Record):
     architecture: str
     size: int
-    whole: bool = Field(description="or else cut at the end of its stride-16 stage")
-    layout: Literal["torchvision", "keras"] = "torchvision"
+    whole: bool = Field(description="or else cut in its stride-16 stage")
+    blocks: int | None = Field(None, description="how many of that stage's a cut trunk keeps; by default all")
+    layout: Layout = "torchvision"
     stored: bool = Field(False, description="its weights are in the bundle, not fetched from the hub")
 
     @field_validator("architecture")
@@ -52,6 +55,21 @@ class Trunk(Record):
         if name not in ARCHITECTURES:
             raise ValueError(f"unknown architecture {name!r}; the known ones are {', '.join(ARCHITECTURES)}")
         return name
+
+    @model_validator(mode="after")
+    def _can_be_cut_there(self) -> Self:
+        if self.blocks is not None:
+            require_blocks(self.architecture, self.blocks)
+            if self.whole:
+                raise ValueError("a whole trunk keeps all its blocks")
+        return self
+
+
+def require_blocks(architecture: str, blocks: int) -> None:
+    possible = {name: one.blocks for name, one in ARCHITECTURES.items() if one.blocks}
+    if not 1 <= blocks <= possible.get(architecture, 0):
+        choices = ", ".join(f"{name} 1 to {most}" for name, most in possible.items())
+        raise ValueError(f"{architecture} cannot be cut after {blocks} blocks; the choices are {choices}")
 
 
 class SpatialTop(Record):
@@ -109,6 +127,7 @@ class Calibration(Record):
     """From the fused score's logit to a probability, and from that to a result."""
 
     slope: float
+    bend: float = Field(0, description="what the slope gains from low scores to high ones, as in beta calibration")
     intercept: float
     negative_below: float
     positive_from: float
@@ -143,7 +162,7 @@ class Population(Record):
 
 
 class Description(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = FORMAT
     name: Label
     version: Label
     preprocessing: Preprocessing
@@ -170,7 +189,8 @@ class Description(Record):
         return {architecture.title: architecture.published for architecture in fetched if architecture.published}
 
     def save(self, folder: Path) -> None:
-        (folder / DESCRIPTION).write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8", newline="\n")
+        text = self.model_copy(update={"format": FORMAT}).model_dump_json(indent=1)
+        (folder / DESCRIPTION).write_text(text + "\n", encoding="utf-8", newline="\n")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -18,6 +18,7 @@ from inference.threads import ONE
 
 # How far each output may lie from what it was when the bundle was made.
 SELF_TEST_TOLERANCES = {"logits": 0.3, "measures": 0.3, "view": 0.03}
+VIEW_LOG_ODDS = 0.6  # on top of that, since a probability far from 0 and 1 moves most
 
 
 class Ensemble:
@@ -59,9 +60,10 @@ class Ensemble:
     def self_test(self) -> str:
         """What is wrong, or nothing."""
         faults, outputs = [], self.phantom_outputs()
-        for name in SELF_TEST_TOLERANCES:
-            actual, expected = outputs.get(name, []), self.description.self_test.get(name, [])
-            if len(actual) != len(expected) or not np.allclose(actual, expected, 0, SELF_TEST_TOLERANCES[name]):
+        for name, tolerance in SELF_TEST_TOLERANCES.items():
+            actual, expected = outputs.get(name, []), np.array(self.description.self_test.get(name, []))
+            allowed = tolerance + (VIEW_LOG_ODDS * expected * (1 - expected) if name == "view" else 0)
+            if len(actual) != len(expected) or not (np.abs(actual - expected) <= allowed).all():
                 faults.append(f"{name} came out as {np.round(actual, 2)}, not {np.round(expected, 2)}")
         return "; ".join(faults)
 

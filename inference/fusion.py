@@ -35,7 +35,7 @@ def fused_logit(member_logits: np.ndarray, weights: ArrayLike, vote: bool = Fals
 
 
 def calibrated(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
-    return sigmoid(calibration.slope * logits + calibration.intercept)
+    return sigmoid(calibration.slope * logits + calibration.bend * np.logaddexp(0, logits) + calibration.intercept)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,9 @@ class Score:
     members: list[float]
     doubt: str | None
     """Why the result is indeterminate."""
+    logit: float
+    """Fused, before calibration. It ranks images alike whichever fold's calibration each has."""
+    member_logits: list[float]
 
     @property
     def statement(self) -> str:
@@ -58,8 +61,8 @@ def decide(findings: Sequence[Finding], member_logits: dict[str, np.ndarray]) ->
     scores: dict[str, Score] = {}
     for finding in findings:
         logits, calibration = member_logits[finding.derived_from or finding.name], finding.calibration
-        probability = float(calibrated(fused_logit(logits, finding.member_weights, finding.vote), calibration))
-        members = calibrated(logits, calibration)
+        fused = fused_logit(logits, finding.member_weights, finding.vote)
+        probability, members = float(calibrated(fused, calibration)), calibrated(logits, calibration)
         result, doubt = _result(probability, calibration), None
         if result is Result.INDETERMINATE:
             doubt = NEAR_THE_THRESHOLD
@@ -69,7 +72,9 @@ def decide(findings: Sequence[Finding], member_logits: dict[str, np.ndarray]) ->
             probability = min(probability, basis.probability)
             if RANK.index(basis.result) < RANK.index(result):
                 result, doubt = basis.result, basis.doubt
-        scores[finding.name] = Score(finding, probability, result, members.tolist(), doubt)
+        scores[finding.name] = Score(
+            finding, probability, result, members.tolist(), doubt, float(fused), logits.tolist()
+        )
     return scores
 
 

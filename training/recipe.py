@@ -17,6 +17,7 @@ from inference.bundle import (
     Preprocessing,
     Record,
     Wording,
+    require_blocks,
 )
 from inference.table import DataError
 
@@ -67,6 +68,7 @@ class Fitting(Record):
 class Spatial(Record):
     """The top that draws a heat map."""
 
+    blocks: dict[str, int] = Field({}, description="by architecture, how many of its stride-16 stage's are kept")
     hidden: int = 32
     dropout: float = 0.15
     boxes: float = Field(2.0, description="weight of the loss on cells")
@@ -75,6 +77,12 @@ class Spatial(Record):
     consistency: float = Field(0.1, description="weight of the squared gap between two pictures of one chest")
     ridge: float = 0.1
     drawn: int = Field(0, ge=0, description="clear chests that are shown again, as positives, with opacities drawn on")
+
+    @model_validator(mode="after")
+    def _can_be_cut_there(self) -> Self:
+        for architecture, blocks in self.blocks.items():
+            require_blocks(architecture, blocks)
+        return self
 
 
 class Source(Record):

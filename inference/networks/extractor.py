@@ -42,7 +42,7 @@ def extractor(trunk: Trunk, size: int, weights: Path | str | None = None) -> ker
                 include_top=False, weights=weights and str(weights), input_shape=(trunk.size, trunk.size, 3)
             )
         else:
-            network = torchvision_network(trunk.architecture, trunk.size, trunk.whole)
+            network = torchvision_network(trunk.architecture, trunk.size, trunk.whole, trunk.blocks)
             if weights:
                 load_published(network, load_file(weights))
     except Exception as error:

@@ -1,4 +1,4 @@
-"""ImageNet networks without their classifiers, as torchvision defines them: whole, or to the end of stride 16.
+"""ImageNet networks without their classifiers, as torchvision defines them: whole, or cut at stride 16.
 
 Layers carry the names of the published weights, so loading is a look-up by name.
 """
@@ -31,10 +31,10 @@ def stem(x: Tensor, conv_name: str, norm_name: str) -> Tensor:
     return layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
 
 
-def resnet50(x: Tensor, whole: bool) -> Tensor:
+def resnet50(x: Tensor, whole: bool, blocks: int = 6) -> Tensor:
     x = stem(x, "conv1", "bn1")
-    for stage, (width, blocks) in enumerate([(64, 3), (128, 4), (256, 6), (512, 3)][: 3 + whole], start=1):
-        for block in range(blocks):
+    for stage, (width, depth) in enumerate([(64, 3), (128, 4), (256, blocks), (512, 3)][: 3 + whole], start=1):
+        for block in range(depth):
             name, stride = f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1
             y = ops.relu(norm(conv(x, f"{name}.conv1", width, 1), f"{name}.bn1"))
             y = ops.relu(norm(conv(y, f"{name}.conv2", width, 3, stride), f"{name}.bn2"))
@@ -45,9 +45,9 @@ def resnet50(x: Tensor, whole: bool) -> Tensor:
     return x
 
 
-def densenet201(x: Tensor, whole: bool) -> Tensor:
+def densenet201(x: Tensor, whole: bool, blocks: int = 48) -> Tensor:
     x = stem(x, "features.conv0", "features.norm0")
-    for block, depth in enumerate([6, 12, 48, 32][: 3 + whole], start=1):
+    for block, depth in enumerate([6, 12, blocks, 32][: 3 + whole], start=1):
         for layer in range(1, depth + 1):
             name = f"features.denseblock{block}.denselayer{layer}"
             y = conv(ops.relu(norm(x, f"{name}.norm1")), f"{name}.conv1", 128, 1)
@@ -60,7 +60,7 @@ def densenet201(x: Tensor, whole: bool) -> Tensor:
     return x
 
 
-def inception_v3(x: Tensor, whole: bool) -> Tensor:
+def inception_v3(x: Tensor, whole: bool, blocks: int = 5) -> Tensor:
     def unit(x: Tensor, name: str, filters: int, kernel: Kernel = 1, stride: int = 1, padded: bool = True) -> Tensor:
         return ops.relu(norm(conv(x, f"{name}.conv", filters, kernel, stride, padded), f"{name}.bn", 1e-3))
 
@@ -92,7 +92,7 @@ def inception_v3(x: Tensor, whole: bool) -> Tensor:
     ]
     x = ops.concatenate(branches, axis=-1)
     wide, tall = (1, 7), (7, 1)
-    for name, c in [("Mixed_6b", 128), ("Mixed_6c", 160), ("Mixed_6d", 160), ("Mixed_6e", 192)]:
+    for name, c in [("Mixed_6b", 128), ("Mixed_6c", 160), ("Mixed_6d", 160), ("Mixed_6e", 192)][: blocks - 1]:
         branches = [
             unit(x, f"{name}.branch1x1", 192),
             chain(x, f"{name}.branch7x7", (c, 1), (c, wide), (192, tall)),
@@ -154,7 +154,7 @@ def vgg(deep_blocks: int, x: Tensor, whole: bool) -> Tensor:
     return x
 
 
-DEFINITIONS: dict[str, Callable[[Tensor, bool], Tensor]] = {
+DEFINITIONS: dict[str, Callable[..., Tensor]] = {
     "densenet201": densenet201,
     "inception_v3": inception_v3,
     "resnet50": resnet50,
@@ -164,10 +164,11 @@ DEFINITIONS: dict[str, Callable[[Tensor, bool], Tensor]] = {
 }
 
 
-def torchvision_network(architecture: str, size: int, whole: bool) -> keras.Model:
+def torchvision_network(architecture: str, size: int, whole: bool, blocks: int | None) -> keras.Model:
     """With random weights: normalized RGB in, a grid of features out."""
     image = keras.Input((size, size, 3))
-    return keras.Model(image, DEFINITIONS[architecture](image, whole))
+    define = partial(DEFINITIONS[architecture], image, whole)
+    return keras.Model(image, define(blocks) if blocks else define())
 
 
 def load_published(network: keras.Model, weights: Mapping[str, np.ndarray]) -> None:
@@ -180,4 +181,5 @@ def load_published(network: keras.Model, weights: Mapping[str, np.ndarray]) -> N
             layer.set_weights([weights[f"{layer.name}.weight"].transpose(2, 3, 0, 1)])
         elif isinstance(layer, layers.BatchNormalization):
             parts = ("weight", "bias", "running_mean", "running_var")
-            layer.set_weights([weights[f"{layer.name}.{part}"] for part in parts])
+            # A DenseNet that ends early has only the first of its last layer's channels.
+            layer.set_weights([weights[f"{layer.name}.{part}"][: layer.gamma.shape[0]] for part in parts])

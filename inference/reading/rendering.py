@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import cv2
 import numpy as np
 from pydicom import Dataset
 
@@ -38,14 +39,17 @@ def _brightness(source: Dataset, shortcut: bool) -> np.ndarray:
     if not shown.size:
         raise Unreadable("the image is blank: every pixel is padding")
     lowest, highest = int(shown.min()), int(shown.max())
-    index = ((stored if hidden is None else np.where(hidden, lowest, stored)) - lowest).view(f"u{stored.itemsize}")
 
     values = modality_values(np.arange(lowest, highest + 1.0), source)
     table = windowed(values, source) if source.PhotometricInterpretation.startswith("MONO") else None
+    unsigned = f"u{stored.itemsize}"
     if table is None or not np.ptp(table):
+        index = ((stored if hidden is None else np.where(hidden, lowest, stored)) - lowest).view(unsigned)
         exposed = values[index[exposed_area(index)]]
         table = ((values - exposed.min()) / (np.ptp(exposed) or 1)).clip(0, 1)
-    pixels = (1 - table if is_inverted(source) else table).astype(np.float32).take(index)
+    by_bits = np.zeros(256**stored.itemsize, np.float32)  # a negative value counts from the end, as its bits do
+    by_bits[np.arange(lowest, highest + 1)] = 1 - table if is_inverted(source) else table
+    pixels = cv2.LUT(stored.view(unsigned), by_bits)
     if hidden is not None:
         pixels[hidden] = 0
     return pixels

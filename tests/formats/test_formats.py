@@ -1,16 +1,20 @@
+import os
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 from sqlalchemy import select
 
 from dicom_node import UserError
+from dicom_node.config.settings import Retention
 from dicom_node.store import accounts, retention, schema
 from dicom_node.store.database import Store
 from inference.bundle import Bundle, Description
 from inference.ensemble import Ensemble
+from inference.phantom import phantom
 from inference.radiograph import Radiograph
-from tests.formats import bundle_1, databases
+from tests.formats import bundle_1, bundle_2, databases
 from tests.support.images import chest
 from tests.support.tools import cli
 
@@ -26,7 +30,7 @@ def contents(path):
 
 def test_todays_formats_have_their_generators():
     assert databases.DUMPS[-1].stem == f"database_{schema.REVISION}"
-    assert Description.model_fields["format"].default == 1
+    assert Description.model_fields["format"].default == 2
 
 
 @pytest.mark.parametrize("kind", ["spatial", "dense"])
@@ -34,6 +38,17 @@ def test_bundle_of_format_1_scores_as_it_did(tmp_path, kind):
     model = Ensemble.load(Bundle.open(bundle_1.write(tmp_path / kind, kind)), "openvino")
     assert model.phantom_outputs()["logits"] == pytest.approx(bundle_1.SELF_TESTS[kind]["logits"], abs=0.05)
     assert model.predict(Radiograph(chest())).scores["lung_opacity"].result == bundle_1.RESULTS[kind]
+
+
+def test_bundle_of_format_2_scores_as_it_did(tmp_path):
+    model = Ensemble.load(Bundle.open(bundle_2.write(tmp_path / "bundle")), "openvino")
+    for name, outputs in model.phantom_outputs().items():
+        assert outputs == pytest.approx(
+            bundle_2.SELF_TEST[name], abs=0.002 if model.runtime.precision == "f32" else 0.05
+        )
+    assert model.predict_ungated(phantom()).scores["lung_opacity"].probability == pytest.approx(
+        bundle_2.PROBABILITY, abs=1e-3
+    )
 
 
 @each_dump
@@ -48,6 +63,15 @@ def test_migration_keeps_every_value_and_a_copy_of_what_was(tmp_path, dump):
         assert [contents(path) for path in backups] == [before] * (revision != schema.REVISION)
         assert all(path.stat().st_mode & 0o077 == 0 for path in backups)
         assert retention.purge(store, "P1") == 1 and not list(folder.glob("*.backup"))
+
+
+def test_copy_from_before_a_migration_is_deleted_after_30_days(tmp_path):
+    with closing(Store(databases.write(tmp_path / "data", databases.DUMPS[0]), create=True)) as store:
+        (backup,) = store.folder.glob("*.backup")
+        for days, is_kept in [(29, True), (31, False)]:
+            os.utime(backup, (time.time() - days * 86400,) * 2)
+            retention.sweep(store, Retention())
+            assert backup.exists() is is_kept
 
 
 @each_dump

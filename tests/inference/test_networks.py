@@ -26,6 +26,27 @@ def test_trunk_computes_what_its_publishers_does(architecture, part):
     assert publisher_reference.digest(grid) == pytest.approx(expected, abs=2e-4 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize(("architecture", "blocks"), [("densenet201", 16), ("inception_v3", 2), ("resnet50", 2)])
+def test_trunk_that_ends_early_gives_what_the_longer_one_has_at_that_point(architecture, blocks):
+    import keras
+
+    from inference.networks.extractor import extractor
+
+    weights, picture = ARCHITECTURES[architecture].published.fetch(), phantom(96)[None, ..., None]
+    short, long = (
+        extractor(Trunk(architecture=architecture, size=96, whole=False, blocks=count), 96, weights)
+        for count in (blocks, blocks + 1)
+    )
+    ours, inner = np.asarray(short(picture)), long.layers[-1]
+    if architecture == "densenet201":  # a block only adds channels
+        expected = np.asarray(long(picture))[..., :-32]
+    else:
+        ends = [step.output for step in inner.operations if type(step) is type(inner.operations[-1])]
+        before_the_last = [end for end in ends if end.shape == inner.output.shape][-2]
+        expected = keras.Model(inner.input, before_the_last)(long.layers[-2](picture))
+    assert ours.any() and np.allclose(ours, expected, atol=1e-4)
+
+
 def test_tensorflow_and_openvino_agree(model):
     pictures = np.stack([prepare(one, model.description.preprocessing)[0] for one in (chest(), phantom(), 1 - chest())])
     tensorflow = Ensemble.load(model.bundle, "tensorflow").runtime(pictures)
@@ -47,18 +68,17 @@ def test_tensorflow_is_chosen_only_when_it_sees_a_gpu(monkeypatch, driver, tenso
     assert runtimes.choose("auto") == chosen
 
 
-def test_model_that_fails_its_self_test_is_not_served(model, monkeypatch):
-    expected = model.description.self_test
-    drifted = model.description.model_copy(
-        update={"self_test": expected | {"logits": [one + 1 for one in expected["logits"]]}}
-    )
+@pytest.mark.parametrize(("output", "error"), [("logits", 1), ("view", -0.25)])
+def test_model_that_fails_its_self_test_is_not_served(model, output, error):
+    first, *others = (expected := model.description.self_test)[output]
+    drifted = model.description.model_copy(update={"self_test": expected | {output: [first + error, *others]}})
     with pytest.raises(ModelError, match="failed its self-test"):
         Ensemble.load(Bundle(model.bundle.folder, drifted, model.bundle.digest), "openvino")
 
 
 def test_bundle_of_a_later_format_is_refused(tmp_path):
     description = shutil.copytree(DEFAULT, tmp_path / "model") / "model.json"
-    description.write_text(description.read_text().replace('"format": 1', '"format": 2'))
+    description.write_text(description.read_text().replace('"format": 2', '"format": 3'))
     with pytest.raises(ModelError, match="newer dicom-node"):
         Bundle.open(description.parent)
 

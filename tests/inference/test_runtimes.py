@@ -53,6 +53,12 @@ def test_network_cut_into_trunks_gives_what_it_gave_whole():
     )
 
 
+def test_compiled_trunks_take_the_gray_picture_itself(model):
+    parts = [openvino.Core().read_model(path) for path in sorted(compiled(model.bundle).glob("int8-*.xml"))[:-1]]
+    firsts = [next(node for node in part.get_ordered_ops() if node.get_type_name() == "Convolution") for part in parts]
+    assert sorted(list(node.get_input_shape(1)) for node in firsts) == [[32, 1, 3, 3], [64, 1, 7, 7], [64, 1, 7, 7]]
+
+
 def test_optimized_form_that_is_cut_short_is_made_again(light):
     Ensemble.load(bundle := Bundle.open(light[1]), "openvino")
     for path in (blobs := list(compiled(bundle).glob("*.blob"))):

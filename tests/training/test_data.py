@@ -169,5 +169,8 @@ def test_built_in_recipes_load_and_a_misspelt_key_is_an_error():
     assert load_recipe("site", ["fitting.epochs=3", "fusion=vote"]).fusion == "vote"
     with pytest.raises(DataError, match=r"fitting\.epoch: Extra inputs"):
         load_recipe("site", ["fitting.epoch=3"])
+    for wrong in ("resnet50=7", "resnet50=0", "vgg16=1", "resnet=2"):
+        with pytest.raises(DataError, match=r"cannot be cut after .* resnet50 1 to 6"):
+            load_recipe("site", [f"spatial.blocks.{wrong}"])
     with pytest.raises(DataError, match="need a test part"):
         load_recipe("average-seven", ["split.test=0"])

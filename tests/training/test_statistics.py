@@ -44,7 +44,7 @@ def test_indeterminate_is_never_right_and_unscored_is_counted():
         Outcome(
             Case(Path("a.csv"), 1, ["x"], str(label)),
             index,
-            scores={"x": Score(None, 0.5, Result(result), [], None)} if result else {},
+            scores={"x": Score(None, 0.5, Result(result), [], None, 0, [])} if result else {},
         )
         for index, (label, result) in enumerate(rows)
     ]
@@ -55,6 +55,18 @@ def test_indeterminate_is_never_right_and_unscored_is_counted():
     assert found["confusion"]["positive"] == {"negative": 1, "indeterminate": 3, "positive": 6, "unscored": 1}
 
 
+def test_auc_does_not_depend_on_which_folds_calibration_a_case_has():
+    outcomes = [
+        Outcome(
+            Case(Path("a.csv"), 1, ["x"], str(int(logit > 0))),
+            logit,
+            scores={"x": Score(None, float(sigmoid(logit + 9 * (logit % 2))), Result.NEGATIVE, [], None, logit, [])},
+        )
+        for logit in range(-4, 5)
+    ]
+    assert figures(outcomes, "x")["auc"] == 1
+
+
 def test_calibration_recovers_the_true_probabilities_and_the_stated_rates():
     random = np.random.default_rng(0)
     logits = random.normal(0, 4, 20000)
@@ -62,8 +74,19 @@ def test_calibration_recovers_the_true_probabilities_and_the_stated_rates():
     scored = Scored(logits, labels)
     fitted = calibrate("x", FindingRecipe(sensitivity=0.97, specificity=0.9), scored, scored)
     probabilities = calibrated(logits, fitted)
-    assert (fitted.slope, fitted.intercept) == pytest.approx((0.5, -1), abs=0.05)
+    assert (fitted.slope, fitted.intercept) == pytest.approx((0.5, -1), abs=0.05) and fitted.bend == 0
     assert np.mean(probabilities[labels == 1] >= fitted.negative_below) == pytest.approx(0.97, abs=0.001)
     assert np.mean(probabilities[labels == 0] < fitted.positive_from) == pytest.approx(0.9, abs=0.001)
     rare = calibrated(logits, calibrate("x", FindingRecipe(prevalence=0.05), scored, scored))
     assert 0.05 * rare[labels == 1].mean() + 0.95 * rare[labels == 0].mean() == pytest.approx(0.05, abs=0.005)
+
+
+@pytest.mark.parametrize(("slope", "bend", "is_followed"), [(0.4, 1.2, True), (1.5, -1, True), (-0.5, 2, False)])
+def test_calibration_bends_with_the_data_but_always_rises(slope, bend, is_followed):
+    random = np.random.default_rng(0)
+    logits = np.sort(random.normal(0, 3, 20000))
+    truth = sigmoid(slope * logits + bend * np.logaddexp(0, logits) - 1)
+    scored = Scored(logits, (random.random(20000) < truth) * 1.0)
+    probabilities = calibrated(logits, calibrate("x", FindingRecipe(), scored, scored))
+    assert (np.diff(probabilities) >= 0).all()
+    assert (np.abs(probabilities - truth).mean() < 0.01) == is_followed

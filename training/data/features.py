@@ -62,9 +62,7 @@ class CachedTrunk:
         self._origin, self._size = origin, size
         self._runtime: Runtime | None = None
         trunk = origin.trunk
-        digest = _digest(
-            origin.identity.encode(), trunk.model_dump_json().encode() if trunk.whole else sample.tobytes()
-        )
+        digest = _digest(origin.identity.encode(), trunk.model_dump_json().encode(), sample.tobytes())
         self._folder = cache_folder("features", f"{trunk.architecture}-{digest}")
         self.projection = {} if trunk.whole else self._projection(sample)
 

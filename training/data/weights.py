@@ -9,11 +9,13 @@ from pathlib import Path
 import keras
 
 from inference.architectures import ARCHITECTURES, ModelError
-from inference.bundle import Trunk
+from inference.bundle import Layout, Trunk
 from inference.networks.extractor import extractor
 from inference.networks.trunks import DEFINITIONS
 from inference.table import DataError
 from training.recipe import Recipe
+
+LAYOUTS: dict[str, Layout] = {".safetensors": "torchvision", ".weights.h5": "keras", ".h5": "keras"}
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,12 @@ def resolve_members(recipe: Recipe, without: Collection[str], notes: list[str]) 
 
 
 def _origin(name: str, size: int, recipe: Recipe) -> Origin:
-    def origin(layout: str, weights: Path | str | None, identity: str, stored: bool = True) -> Origin:
+    def origin(layout: Layout, weights: Path | str | None, identity: str, stored: bool = True) -> Origin:
         if layout == "keras" and not recipe.heads:
             raise DataError(f"{name} in Keras's layout cannot be cut for the spatial top. Set heads, or use the hub.")
         whole, stored = bool(recipe.heads), stored or bool(recipe.fitting.tune)
-        trunk = Trunk.model_validate(
-            {"architecture": name, "size": size, "whole": whole, "layout": layout, "stored": stored}
-        )
+        blocks = None if whole else recipe.spatial.blocks.get(name)
+        trunk = Trunk(architecture=name, size=size, whole=whole, blocks=blocks, layout=layout, stored=stored)
         return Origin(trunk, weights, identity)
 
     published, source = ARCHITECTURES[name].published, recipe.weights
@@ -80,9 +81,8 @@ def _origin(name: str, size: int, recipe: Recipe) -> Origin:
         return from_keras
     if source == "random":
         return origin("torchvision" if name in DEFINITIONS else "keras", None, f"random {keras.__version__}")
-    layouts = {".safetensors": "torchvision"} if name in DEFINITIONS else {}
-    for suffix, layout in (layouts | {".weights.h5": "keras", ".h5": "keras"}).items():
-        if (file := Path(source, name + suffix)).is_file():
+    for suffix, layout in LAYOUTS.items():
+        if (file := Path(source, name + suffix)).is_file() and (layout == "keras" or name in DEFINITIONS):
             with file.open("rb") as stream:
                 return origin(layout, file, hashlib.file_digest(stream, "sha256").hexdigest())
     raise ModelError(f"{source} holds no {name}.safetensors (timm's) and no {name}.h5 (Keras's, without the top).")

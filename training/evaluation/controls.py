@@ -34,8 +34,8 @@ def blacked_out(
         labels = np.array([outcomes[row].case.label(finding) for row in rows], bool)
         groups = np.array([outcomes[row].group for row in rows])
         scores = {
-            "auc_with_lungs": [outcomes[row].scores[finding].probability for row in rows],
-            "auc": [hidden[row][finding].probability for row in rows],
+            "auc_with_lungs": [outcomes[row].scores[finding].logit for row in rows],
+            "auc": [hidden[row][finding].logit for row in rows],
         }
         if pooled is not None and min(len(set(groups[labels == label])) for label in (False, True)) >= 10:
             features = pooled[rows] - pooled[rows].mean(axis=0)

@@ -36,7 +36,8 @@ def try_int8(folder: Path, cases: Sequence[Case]) -> tuple[Description, Figures]
     predictions = list(in_threads(both, track(cases, "Comparing int8 with float")))
     findings = [_compare(cases, predictions, finding.name) for finding in description.findings]
     figures = {name: max((found[name] for found in findings), key=abs) for name in findings[0]}
-    description = description.model_copy(update={"int8": all(figures[name] <= limit for name, limit in LIMITS.items())})
+    passes = all(figures[name] <= limit for name, limit in LIMITS.items()) and not models[-1].self_test()
+    description = description.model_copy(update={"int8": passes})
     description.save(folder)
     return description, figures | {"images": len(cases)}
 

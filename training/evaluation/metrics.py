@@ -38,11 +38,14 @@ def labelled(outcomes: Sequence[Outcome], finding: str) -> list[Outcome]:
     return [one for one in outcomes if one.case.is_frontal and one.case.label(finding) is not None]
 
 
-def columns(outcomes: Sequence[Outcome], finding: str) -> tuple[np.ndarray, np.ndarray]:
-    """The labels and probabilities of those that were scored."""
+def columns(outcomes: Sequence[Outcome], finding: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The labels, probabilities and logits of those that were scored."""
     scored = [one for one in labelled(outcomes, finding) if one.scores]
-    return np.array([one.case.label(finding) for one in scored], bool), np.array(
-        [one.scores[finding].probability for one in scored]
+    labels, scores = [one.case.label(finding) for one in scored], [one.scores[finding] for one in scored]
+    return (
+        np.array(labels, bool),
+        np.array([one.probability for one in scores]),
+        np.array([one.logit for one in scores]),
     )
 
 
@@ -50,7 +53,7 @@ def figures(outcomes: Sequence[Outcome], finding: str) -> Figures:
     """An indeterminate result is never counted as right. An unscored image is counted, but is in no rate."""
     outcomes = labelled(outcomes, finding)
     scored = [one for one in outcomes if one.scores]
-    sick, probabilities = columns(scored, finding)
+    sick, probabilities, logits = columns(scored, finding)
     results = np.array([one.scores[finding].result for one in scored], str)
     positive, negative, everyone = results == Result.POSITIVE, results == Result.NEGATIVE, sick | True
 
@@ -58,7 +61,7 @@ def figures(outcomes: Sequence[Outcome], finding: str) -> Figures:
         return lambda weights: 2 * (weights @ (called & truth)) / (weights @ called + weights @ truth)
 
     statistics = {
-        "auc": stats.auc(sick, probabilities),
+        "auc": stats.auc(sick, logits),
         "f1": f1(positive, sick),
         "f1_of_negatives": f1(negative, ~sick),
         "calibration_error": stats.calibration_error(sick, probabilities),
@@ -91,7 +94,8 @@ def member_figures(outcomes: Sequence[Outcome], finding: str, titles: Sequence[s
             if score := one.scores.get(finding):
                 probability = score.members[index]
                 verdict = Result.POSITIVE if probability >= 0.5 else Result.NEGATIVE
-                alone.append(replace(one, scores={finding: replace(score, probability=probability, result=verdict)}))
+                own = replace(score, probability=probability, result=verdict, logit=score.member_logits[index])
+                alone.append(replace(one, scores={finding: own}))
         result[title if titles.count(title) == 1 else f"{title} ({index + 1})"] = figures(alone, finding)
     return result
 

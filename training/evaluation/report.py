@@ -66,12 +66,12 @@ def write_report(
 
 def _pictures(outcomes: Sequence[Outcome], finding: str, members: list[str]) -> dict[str, Any]:
     scored = [one for one in metrics.labelled(outcomes, finding) if one.scores]
-    labels, probabilities = metrics.columns(scored, finding)
+    labels, probabilities, logits = metrics.columns(scored, finding)
     drawn = {}
     if 0 < labels.sum() < len(labels):
-        alone = dict(zip(members, np.transpose([one.scores[finding].members for one in scored]), strict=True))
+        alone = dict(zip(members, np.transpose([one.scores[finding].member_logits for one in scored]), strict=True))
         drawn = {
-            "ROC curve": plots.roc(labels, probabilities, alone),
+            "ROC curve": plots.roc(labels, logits, alone),
             "Calibration": plots.calibration(labels, probabilities),
         }
     worst = []

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 from inference.bundle import Calibration
-from inference.fusion import error_weights, sigmoid
+from inference.fusion import calibrated, error_weights
 from inference.table import DataError
 from training.recipe import FindingRecipe, Recipe
 
 FEWEST = 5
+BEYOND_CHANCE = 3.84  # chi-squared with one degree of freedom, at 5 %
+LEAST_SLOPE = 1e-3  # a model that is no better than chance must not be turned upside down
 
 
 @dataclass
@@ -43,26 +46,36 @@ def uncalibrated(prevalence: float) -> Calibration:
 
 
 def calibrate(finding: str, settings: FindingRecipe, for_probability: Scored, for_thresholds: Scored) -> Calibration:
-    """Platt scaling, and the thresholds that give the recipe's sensitivity and specificity."""
+    """The curve from score to probability, and the thresholds that give the recipe's sensitivity and specificity."""
     for scored in (for_probability, for_thresholds):
         scored.require_both_classes(finding)
     observed = float(for_probability.labels.mean())
     prevalence = settings.prevalence or observed
-    line = LogisticRegression(C=1).fit(for_probability.logits[:, None], for_probability.labels)
-    # A model that is no better than chance must not be turned upside down.
-    slope = max(float(line.coef_[0, 0]), 1e-3)
-    intercept = float(line.intercept_[0] + np.log(prevalence / (1 - prevalence) * (1 - observed) / observed))
+    slope, bend, intercept = _curve(for_probability)
+    intercept += float(np.log(prevalence / (1 - prevalence) * (1 - observed) / observed))
+    curve = Calibration(
+        slope=slope, bend=bend, intercept=intercept, negative_below=0, positive_from=1, prevalence=prevalence
+    )
 
     logits, labels = for_thresholds.logits, for_thresholds.labels
     low = np.quantile(logits[labels == 1], 1 - settings.sensitivity)
     high = np.quantile(logits[labels == 0], settings.specificity)
     if low > high:  # one threshold meets both
         low = high = (low + high) / 2
-    negative_below, positive_from = sigmoid(slope * np.array([low, high]) + intercept).tolist()
-    return Calibration(
-        slope=slope,
-        intercept=intercept,
-        negative_below=negative_below,
-        positive_from=positive_from,
-        prevalence=prevalence,
-    )
+    negative_below, positive_from = calibrated(np.array([low, high]), curve).tolist()
+    return curve.model_copy(update={"negative_below": negative_below, "positive_from": positive_from})
+
+
+def _curve(scored: Scored) -> tuple[float, float, float]:
+    """Slope, bend and intercept: Platt's line, unless a bent one that still rises fits better than by chance."""
+
+    def fit(*columns: np.ndarray) -> tuple[list[float], float]:
+        line = LogisticRegression(C=1).fit(table := np.column_stack(columns), scored.labels)
+        deviance = 2 * log_loss(scored.labels, line.predict_proba(table), normalize=False)
+        return [*line.coef_[0].tolist(), float(line.intercept_[0])], deviance
+
+    (slope, bend, intercept), bent = fit(scored.logits, np.logaddexp(0, scored.logits))
+    (straight_slope, straight_intercept), straight = fit(scored.logits)
+    if straight - bent > BEYOND_CHANCE and min(slope, slope + bend) > LEAST_SLOPE:
+        return slope, bend, intercept
+    return max(straight_slope, LEAST_SLOPE), 0, straight_intercept
