@@ -3,7 +3,6 @@
 uv run python -m benchmarks.stages
 """
 
-import math
 import os
 import re
 import secrets
@@ -22,17 +21,13 @@ from inference.bundle import Bundle, Preprocessing
 from inference.runtimes.compilation import compiled
 from inference.runtimes.on_openvino import OpenVinoRuntime
 from inference.runtimes.quantization import quantized
+from inference.runtimes.splitting import multiplications
 from inference.threads import CORES, MANY, in_threads
 from tests.support.node import NodeProcess
 from tests.support.peers import Archive
 from tests.support.tools import LOOPBACK
 
 WARM_UP, TIMED = 3, 15
-
-
-def multiplications(network: openvino.Model) -> int:
-    convolutions = (node for node in network.get_ops() if node.get_type_name() == "Convolution")
-    return sum(math.prod([*one.get_input_shape(1), *list(one.get_output_shape(0))[2:]]) for one in convolutions)
 
 
 def networks_floor() -> float:

@@ -4,12 +4,13 @@ import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from itertools import chain, pairwise
 
 import numpy as np
 
 from dicom_node.analyze import errands
-from dicom_node.analyze.analysis import score, screen, with_pixels
+from dicom_node.analyze.analysis import Analysis, score, screen, with_pixels
 from dicom_node.analyze.rehearsal import Rehearsal
 from dicom_node.analyze.task import MAX_CRASHES, Answer, Errand, Outcome, StoredResult, Task, gets_results
 from dicom_node.results.capture import build_capture
@@ -27,10 +28,10 @@ STAGES = ("render", "model", "results")
 
 class Analyst:
     def __init__(self, bundle: Bundle, runtime: RuntimeName, spool: Spool, device_uid: str, lanes: int) -> None:
-        self._spool, self._device_uid, self._beside = spool, device_uid, ThreadPoolExecutor(lanes)
-        # highdicom's first object loads the standard's tables.
-        tables = self._beside.submit(build_capture, np.zeros((8, 8, 3), np.uint8), Reference(*[device_uid] * 4), ())
-        self._model = Ensemble.load(bundle, runtime, range(1, lanes + 1))
+        self._spool, self._device_uid = spool, device_uid
+        with ThreadPoolExecutor(1) as beside:  # highdicom's first object loads the standard's tables
+            tables = beside.submit(build_capture, np.zeros((8, 8, 3), np.uint8), Reference(*[device_uid] * 4), ())
+            self._model = Ensemble.load(bundle, runtime, range(1, lanes + 1))
         tables.result()
         self.runtime = self._model.runs_on
         self._rehearsal = Rehearsal(self._model, device_uid)
@@ -55,27 +56,31 @@ class Analyst:
         if task.crashes >= MAX_CRASHES and not analysis.unscored:  # its pixels are left alone
             analysis = replace(analysis, unscored=Unscored(Reason.CRASHED, task.last_crash or ""))
         analysis = with_pixels(analysis, path)
-        fingerprint = self._beside.submit(analysis.fingerprint)
-        if task.known_fingerprint and task.known_fingerprint in chain([fingerprint.result()], analysis.aliases(path)):
+        fingerprint = cache(analysis.fingerprint)
+        if task.known_fingerprint and task.known_fingerprint in chain([fingerprint()], analysis.aliases(path)):
             return Outcome(None)
         times.append(time.perf_counter())
         analysis = score(analysis, model)
         times.append(time.perf_counter())
 
-        with self._spool.saving() as save:  # the capture goes to the disk while the report is made
+        with self._spool.saving() as save:  # the capture goes to the disk while the rest is made
             wanted = analysis.is_answered and gets_results(task.backfill)
             made = make_pair(analysis, model, self._device_uid, task.replaces) if wanted else ()
             results = [StoredResult(kind, Reference.to(result), save(result)) for kind, result in made]
+            outcome = self._outcome(task, analysis, fingerprint(), results)
         times.append(time.perf_counter())
         self._rehearsal.after(analysis)
+        seconds = {stage: end - start for stage, (start, end) in zip(STAGES, pairwise(times), strict=True)}
+        return replace(outcome, seconds=seconds)
+
+    def _outcome(self, task: Task, analysis: Analysis, fingerprint: str, results: list[StoredResult]) -> Outcome:
         keep = not analysis.unscored or analysis.unscored.reason.answered
         return Outcome(
             analysis.summary(),
             analysis.identity,
-            fingerprint.result(),
-            model=model.title,
+            fingerprint,
+            model=self._model.title,
             overlay=overlay.as_json() if (overlay := Overlay.of(analysis.prediction)) else None,
             keep_pixels=keep and (task.backfill != "table" or analysis.status is Status.FAILED),
             results=results,
-            seconds={stage: end - start for stage, (start, end) in zip(STAGES, pairwise(times), strict=True)},
         )

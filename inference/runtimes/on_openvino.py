@@ -50,7 +50,9 @@ class OpenVinoRuntime:
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def _run(self, picture: np.ndarray) -> Outputs:
-        found = self._map(lambda trunk: trunk(picture), self._trunks)
+        # The cheapest keeps this core to itself. When it ends, the others have about as much left to do.
+        others = self._map(lambda trunk: trunk(picture), self._trunks[1:])
+        found = [*(trunk(picture) for trunk in self._trunks[:1]), *others]
         return self._head({name: joint for outputs in found for name, joint in outputs.items()} or picture)
 
 

@@ -1,11 +1,13 @@
 """Cut a converted network into its trunks, which need nothing of each other, and the head that joins them."""
 
+import math
+
 import openvino
 from openvino import opset13 as ops
 
 
 def split(network: openvino.Model) -> list[openvino.Model]:
-    """The trunks and then the head, whose inputs bear the names of their outputs. A lone trunk stays whole."""
+    """The trunks, cheapest first, and the head, whose inputs bear their outputs' names. A lone trunk stays whole."""
     network = network.clone()
     nodes = network.get_ordered_ops()
     trunks = _trunks_behind(nodes)
@@ -26,7 +28,12 @@ def split(network: openvino.Model) -> list[openvino.Model]:
                 ends[its].append(output)
                 joints.append(joint)
     parts = [openvino.Model(outputs, network.get_parameters()) for outputs in ends.values()]
-    return [*parts, openvino.Model(network.get_results(), joints)]
+    return [*sorted(parts, key=multiplications), openvino.Model(network.get_results(), joints)]
+
+
+def multiplications(network: openvino.Model) -> int:
+    convolutions = (node for node in network.get_ops() if node.get_type_name() == "Convolution")
+    return sum(math.prod([*one.get_input_shape(1), *list(one.get_output_shape(0))[2:]]) for one in convolutions)
 
 
 def _trunks_behind(nodes: list[openvino.Node]) -> dict[int, frozenset[int]]:
