@@ -28,10 +28,10 @@ STAGES = ("render", "model", "results")
 
 class Analyst:
     def __init__(self, bundle: Bundle, runtime: RuntimeName, spool: Spool, device_uid: str, lanes: int) -> None:
-        self._spool, self._device_uid = spool, device_uid
-        with ThreadPoolExecutor(1) as beside:  # highdicom's first object loads the standard's tables
-            tables = beside.submit(build_capture, np.zeros((8, 8, 3), np.uint8), Reference(*[device_uid] * 4), ())
-            self._model = Ensemble.load(bundle, runtime, range(1, lanes + 1))
+        self._spool, self._device_uid, self._beside = spool, device_uid, ThreadPoolExecutor(lanes)
+        # highdicom's first object loads the standard's tables.
+        tables = self._beside.submit(build_capture, np.zeros((8, 8, 3), np.uint8), Reference(*[device_uid] * 4), ())
+        self._model = Ensemble.load(bundle, runtime, range(1, lanes + 1))
         tables.result()
         self.runtime = self._model.runs_on
         self._rehearsal = Rehearsal(self._model, device_uid)
@@ -63,11 +63,12 @@ class Analyst:
         analysis = score(analysis, model)
         times.append(time.perf_counter())
 
+        hashed = self._beside.submit(fingerprint)  # only now is a core free
         with self._spool.saving() as save:  # the capture goes to the disk while the rest is made
             wanted = analysis.is_answered and gets_results(task.backfill)
             made = make_pair(analysis, model, self._device_uid, task.replaces) if wanted else ()
             results = [StoredResult(kind, Reference.to(result), save(result)) for kind, result in made]
-            outcome = self._outcome(task, analysis, fingerprint(), results)
+            outcome = self._outcome(task, analysis, hashed.result(), results)
         times.append(time.perf_counter())
         self._rehearsal.after(analysis)
         seconds = {stage: end - start for stage, (start, end) in zip(STAGES, pairwise(times), strict=True)}

@@ -193,19 +193,22 @@ class Wire(DULServiceProvider):
 
     def _receive(self, length: int, deadline: float) -> memoryview:
         assert self.socket and self.socket.socket
-        connection = self.socket.socket
+        connection, usual = self.socket.socket, self._limits.idle_seconds
         if len(self._buffer) < length:
             self._buffer = bytearray(length)
         view, filled = memoryview(self._buffer)[:length], 0
         while filled < length:
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
-            connection.settimeout(left)
-            _acknowledge_at_once(connection)
+            if abs(left - usual) > TICK:
+                connection.settimeout(left)
+            if not self._sink:
+                _acknowledge_at_once(connection)
             if not (count := connection.recv_into(view[filled:])):
                 raise ConnectionResetError
             filled += count
-        connection.settimeout(self._limits.idle_seconds)
+        if connection.gettimeout() != usual:
+            connection.settimeout(usual)
         return view
 
     def _take_fragments(self, body: memoryview) -> None:
@@ -245,7 +248,7 @@ def _tune(connection: socket.socket, limits: Limits) -> None:
 
 
 def _acknowledge_at_once(connection: socket.socket) -> None:
-    """A peer without TCP_NODELAY, as DCMTK is by default, otherwise waits 40 ms in every message. It does not last."""
+    """A peer without TCP_NODELAY, as DCMTK is by default, otherwise waits 40 ms in each message. Until we reply."""
     if sys.platform == "linux":
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
