@@ -7,13 +7,16 @@ from openvino import opset13 as ops
 
 
 def split(network: openvino.Model) -> list[openvino.Model]:
-    """The trunks, cheapest first, and the head, whose inputs bear their outputs' names. A lone trunk stays whole."""
+    """The trunks, cheapest first, and then the head, whose inputs bear the names of their outputs.
+
+    A network with an output that joins no trunks stays whole.
+    """
     network = network.clone()
     nodes = network.get_ordered_ops()
     trunks = _trunks_behind(nodes)
-    ends: dict[frozenset[int], list[openvino.Output]] = {its: [] for its in trunks.values() if len(its) == 1}
-    if len(ends) < 2:
+    if any(len(trunks[result.get_instance_id()]) < 2 for result in network.get_results()):
         return [network]
+    ends: dict[frozenset[int], list[openvino.Output]] = {its: [] for its in trunks.values() if len(its) == 1}
     joints: list[openvino.Node] = []
     for node in nodes:
         for output in node.outputs() if (its := trunks[node.get_instance_id()]) in ends else ():

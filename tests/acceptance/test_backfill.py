@@ -66,7 +66,7 @@ def test_every_chest_comes_from_a_pacs_that_caps_its_answers_and_nothing_is_sent
 
 def test_on_postgresql_a_study_that_does_not_come_is_named_and_fetched_next_time(orthanc, start_node, light, postgres):
     node = start_node("--pacs", orthanc.address, *light, database=postgres.create())
-    orthanc.start(node.port)
+    orthanc.start(node.port, MaximumStorageCacheSize=0)
     *_, last = [orthanc.add(radiograph(StudyDate="20200301")) for _ in range(3)]
     file = orthanc.file_of(last["ID"])
     away = file.rename("away.dcm")
