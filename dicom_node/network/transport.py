@@ -248,7 +248,7 @@ def _tune(connection: socket.socket, limits: Limits) -> None:
 
 
 def _acknowledge_at_once(connection: socket.socket) -> None:
-    """A peer without TCP_NODELAY, as DCMTK is by default, otherwise waits 40 ms in each message. Until we reply."""
+    """Or a peer without TCP_NODELAY, as DCMTK is by default, waits 40 ms in each message. Each reply undoes it."""
     if sys.platform == "linux":
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
