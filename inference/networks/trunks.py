@@ -11,6 +11,8 @@ import numpy as np
 from keras import KerasTensor as Tensor
 from keras import layers, ops
 
+from inference.architectures import ARCHITECTURES
+
 Kernel = int | tuple[int, int]
 
 
@@ -31,7 +33,7 @@ def stem(x: Tensor, conv_name: str, norm_name: str) -> Tensor:
     return layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
 
 
-def resnet50(x: Tensor, whole: bool, blocks: int = 6) -> Tensor:
+def resnet50(x: Tensor, whole: bool, blocks: int) -> Tensor:
     x = stem(x, "conv1", "bn1")
     for stage, (width, depth) in enumerate([(64, 3), (128, 4), (256, blocks), (512, 3)][: 3 + whole], start=1):
         for block in range(depth):
@@ -45,7 +47,7 @@ def resnet50(x: Tensor, whole: bool, blocks: int = 6) -> Tensor:
     return x
 
 
-def densenet201(x: Tensor, whole: bool, blocks: int = 48) -> Tensor:
+def densenet201(x: Tensor, whole: bool, blocks: int) -> Tensor:
     x = stem(x, "features.conv0", "features.norm0")
     for block, depth in enumerate([6, 12, blocks, 32][: 3 + whole], start=1):
         for layer in range(1, depth + 1):
@@ -60,7 +62,7 @@ def densenet201(x: Tensor, whole: bool, blocks: int = 48) -> Tensor:
     return x
 
 
-def inception_v3(x: Tensor, whole: bool, blocks: int = 5) -> Tensor:
+def inception_v3(x: Tensor, whole: bool, blocks: int) -> Tensor:
     def unit(x: Tensor, name: str, filters: int, kernel: Kernel = 1, stride: int = 1, padded: bool = True) -> Tensor:
         return ops.relu(norm(conv(x, f"{name}.conv", filters, kernel, stride, padded), f"{name}.bn", 1e-3))
 
@@ -168,6 +170,7 @@ def torchvision_network(architecture: str, size: int, whole: bool, blocks: int |
     """With random weights: normalized RGB in, a grid of features out."""
     image = keras.Input((size, size, 3))
     define = partial(DEFINITIONS[architecture], image, whole)
+    blocks = blocks or ARCHITECTURES[architecture].blocks
     return keras.Model(image, define(blocks) if blocks else define())
 
 
