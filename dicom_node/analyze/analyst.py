@@ -7,14 +7,12 @@ from dataclasses import replace
 from functools import cache
 from itertools import chain, pairwise
 
-import numpy as np
-
 from dicom_node.analyze import errands
 from dicom_node.analyze.analysis import Analysis, score, screen, with_pixels
 from dicom_node.analyze.rehearsal import Rehearsal
 from dicom_node.analyze.task import MAX_CRASHES, Answer, Errand, Outcome, StoredResult, Task, gets_results
-from dicom_node.results.capture import build_capture
-from dicom_node.results.instance import Reference
+from dicom_node.results.capture import capture_form
+from dicom_node.results.instance import Maker
 from dicom_node.results.pair import make_pair
 from dicom_node.results.picture import Overlay
 from dicom_node.screen.reasons import Reason, Status, Unscored
@@ -30,7 +28,7 @@ class Analyst:
     def __init__(self, bundle: Bundle, runtime: RuntimeName, spool: Spool, device_uid: str, lanes: int) -> None:
         self._spool, self._device_uid, self._beside = spool, device_uid, ThreadPoolExecutor(lanes)
         # highdicom's first object loads the standard's tables.
-        tables = self._beside.submit(build_capture, np.zeros((8, 8, 3), np.uint8), Reference(*[device_uid] * 4), ())
+        tables = self._beside.submit(capture_form, Maker(device_uid))
         self._model = Ensemble.load(bundle, runtime, range(1, lanes + 1))
         tables.result()
         self.runtime = self._model.runs_on
@@ -67,7 +65,7 @@ class Analyst:
         with self._spool.saving() as save:  # the capture goes to the disk while the rest is made
             wanted = analysis.is_answered and gets_results(task.backfill)
             made = make_pair(analysis, model, self._device_uid, task.replaces) if wanted else ()
-            results = [StoredResult(kind, Reference.to(result), save(result)) for kind, result in made]
+            results = [StoredResult(kind, result.reference, save(result.pieces)) for kind, result in made]
             outcome = self._outcome(task, analysis, hashed.result(), results)
         times.append(time.perf_counter())
         self._rehearsal.after(analysis)

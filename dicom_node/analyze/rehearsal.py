@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from dicom_node.analyze.analysis import Analysis
-from dicom_node.results.form import lengths
-from dicom_node.results.pair import build_pair
+from dicom_node.results.pair import make_pair
 from inference.ensemble import Ensemble
 from inference.prediction import Prediction
 
@@ -20,9 +19,9 @@ class Rehearsal:
         self._pending: deque[Iterator[object]] = deque(maxlen=1)
 
     def after(self, analysis: Analysis) -> None:
-        """Plan the other results that an image from the same scanner could get."""
+        """Plan the other results that an image with the same notes could get."""
         if analysis.prediction and analysis.identity and analysis.is_answered and len(self._seen) < 16:
-            kind = (analysis.identity.sop_class_uid, lengths([analysis.identity.sop_instance_uid]), *analysis.notes)
+            kind = tuple(analysis.notes)
             if kind not in self._seen:
                 self._seen.add(kind)
                 self._pending.append(self._others(analysis, analysis.prediction))
@@ -44,4 +43,4 @@ class Rehearsal:
             other = Prediction.from_outputs(self._model.description, outputs, real.region, real.pose)
             if (shape := tuple(score.statement for score in other.scores.values())) not in shapes:
                 shapes.add(shape)
-                yield build_pair(replace(analysis, prediction=other), self._model, self._device_uid)
+                yield list(make_pair(replace(analysis, prediction=other), self._model, self._device_uid, {}))

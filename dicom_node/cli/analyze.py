@@ -83,7 +83,7 @@ def _write_results(analysis: "Analysis", ensemble: "Ensemble", out: Path, name: 
     from PIL import Image
 
     from dicom_node.results.drawing import draw
-    from dicom_node.results.pair import build_pair
+    from dicom_node.results.pair import make_pair
 
     stem, copies = name[:200], 1
     while any((out / f"{stem}.capture.{kind}").exists() for kind in ("dcm", "png")):
@@ -91,7 +91,7 @@ def _write_results(analysis: "Analysis", ensemble: "Ensemble", out: Path, name: 
         stem = f"{name[:200]}-{copies}"
     if analysis.is_answered:
         device_uid = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, ensemble.bundle.digest).int}"
-        for kind, result in build_pair(analysis, ensemble, device_uid).items():
-            result.save_as(out / f"{stem}.{kind}.dcm", enforce_file_format=True)
+        for kind, result in make_pair(analysis, ensemble, device_uid, {}):
+            (out / f"{stem}.{kind}.dcm").write_bytes(b"".join(result.pieces))
     elif analysis.prediction:
         Image.fromarray(draw(analysis, ensemble.title)).save(out / f"{stem}.capture.png", compress_level=1)

@@ -1,39 +1,35 @@
 """The secondary capture: the result as a picture, for viewers that show no structured report."""
 
-import io
+import struct
 from collections.abc import Sequence
-from datetime import datetime
 from functools import cache
 
 import highdicom as hd
 import numpy as np
-from pydicom import Dataset, dcmread
 from pydicom.sr.codedict import codes
 
-from dicom_node.results.instance import DISCLAIMER, Reference, code_item, new_series, new_uid
+from dicom_node.results.form import NO_TIME, SOURCE, Elements, Filled, Form, encoded
+from dicom_node.results.instance import DISCLAIMER, Maker, Reference, code_item, dataset, new_series, new_uid
 
 
-def build_capture(picture: np.ndarray, source: Reference, replaces: Sequence[Reference]) -> Dataset:
+def build_capture(
+    picture: np.ndarray, source: Reference, patient: Elements, maker: Maker, replaces: Sequence[Reference]
+) -> Filled:
     """The picture is RGB bytes, of an even width."""
-    capture = dcmread(io.BytesIO(_blank()))
-    capture.SeriesInstanceUID, capture.SOPInstanceUID = new_uid(), new_uid()
-    capture.DateOfSecondaryCapture, capture.TimeOfSecondaryCapture = f"{datetime.now():%Y%m%d %H%M%S}".split()
-    capture.Rows, capture.Columns = picture.shape[:2]
-    capture.PixelData = picture.tobytes()
-    origin = source.item()
-    origin.PurposeOfReferenceCodeSequence = [code_item(codes.DCM.SourceImageForImageProcessingOperation)]
-    capture.SourceImageSequence = [origin]
+    own = dataset(Rows=picture.shape[0], Columns=picture.shape[1])
     if replaces:
-        capture.ReferencedImageSequence = [earlier.item() for earlier in replaces]
-        for item in capture.ReferencedImageSequence:
+        own.ReferencedImageSequence = [earlier.item() for earlier in replaces]
+        for item in own.ReferencedImageSequence:
             item.PurposeOfReferenceCodeSequence = [code_item(codes.DCM.ReplacedReport)]
-        capture.DerivationDescription = "Replaces an earlier result for the same image."
+        own.DerivationDescription = "Replaces an earlier result for the same image."
+    capture = capture_form(maker).filled(source, patient | encoded(own))
+    pixel_data = struct.pack("<HH2sxxL", 0x7FE0, 0x0010, b"OB", picture.size)
+    capture.pieces.extend([pixel_data, picture.data.cast("B")])
     return capture
 
 
 @cache
-def _blank() -> bytes:
-    """What all captures have in common. Elements that are read and left alone are written without being encoded."""
+def capture_form(maker: Maker) -> Form:
     capture = hd.sc.SCImage(
         np.zeros((2, 2, 3), np.uint8),
         photometric_interpretation="RGB",
@@ -43,6 +39,7 @@ def _blank() -> bytes:
         study_instance_uid=new_uid(),
         **new_series("capture"),
     )
+    del capture.PixelData
     # The header cannot say which way the source was flipped, so no side is claimed.
     capture.PatientOrientation = []
     capture.BodyPartExamined = "CHEST"
@@ -51,5 +48,7 @@ def _blank() -> bytes:
     capture.ImageComments = DISCLAIMER
     # The node writes no patient text, but the source's pixels may hold some.
     capture.BurnedInAnnotation = "YES"
-    capture.save_as(file := io.BytesIO(), enforce_file_format=True)
-    return file.getvalue()
+    capture.update(dataset(DateOfSecondaryCapture=NO_TIME.date(), TimeOfSecondaryCapture=NO_TIME.time()))
+    capture.SourceImageSequence = [origin := SOURCE.item()]
+    origin.PurposeOfReferenceCodeSequence = [code_item(codes.DCM.SourceImageForImageProcessingOperation)]
+    return Form(capture, maker)

@@ -1,9 +1,8 @@
 """What every object that the node makes has in common."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
@@ -18,6 +17,11 @@ SERIES = {
     "report": (9902, "AI chest report"),
     "rejection": (9903, "AI results withdrawn"),
 }
+
+
+class Maker(NamedTuple):
+    device_uid: str
+    model: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -89,21 +93,18 @@ def new_series(kind: str) -> dict[str, Any]:
     }
 
 
-def sign(result: Dataset, identity: Identity, device_uid: str, model: Sequence[str] = ()) -> Dataset:
-    """Put the patient's identity and the node's own on a finished object."""
-    identity.stamp(result)
-    now = datetime.now()
+def sign(result: Dataset, maker: Maker, now: datetime) -> None:
+    """Put the node's identity on a finished object."""
     result.InstanceCreationDate = result.SeriesDate = result.ContentDate = f"{now:%Y%m%d}"
     result.InstanceCreationTime = result.SeriesTime = result.ContentTime = f"{now:%H%M%S}"
-    result.DeviceUID = device_uid
+    result.DeviceUID = maker.device_uid
     result.ContributingEquipmentSequence = [
         dataset(
             PurposeOfReferenceCodeSequence=[code_item(Code("109102", "DCM", "Processing Equipment"))],
             Manufacturer=NAME,
             ManufacturerModelName=NAME,
-            SoftwareVersions=[__version__, *(part[:64] for part in model)],
-            DeviceUID=device_uid,
+            SoftwareVersions=[__version__, *(part[:64] for part in maker.model)],
+            DeviceUID=maker.device_uid,
         )
     ]
     result.file_meta = FileMetaDataset(dataset(TransferSyntaxUID=uid.ExplicitVRLittleEndian))
-    return result

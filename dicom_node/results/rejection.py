@@ -1,12 +1,13 @@
 """Rejection notes (IHE Imaging Object Change Management): reading a PACS's, and making our own."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from pydicom import Dataset, uid
 from pydicom.sr.coding import Code
 
 from dicom_node.results.identity import Identity
-from dicom_node.results.instance import Reference, new_series, sign
+from dicom_node.results.instance import Maker, Reference, new_series, sign
 from dicom_node.screen.header import items, text
 
 QUALITY = Code("113001", "DCM", "Rejected for Quality Reasons")
@@ -36,4 +37,7 @@ def build_rejection(title: Code, results: Sequence[Reference], identity: Identit
         if instance.SOPClassUID == uid.SecondaryCaptureImageStorage:
             instance.Rows = instance.Columns = 1  # how highdicom tells an image from a document
     content = hd.ko.KeyObjectSelection(title, evidence)
-    return sign(hd.ko.KeyObjectSelectionDocument(evidence, content, **new_series("rejection")), identity, device_uid)
+    note = hd.ko.KeyObjectSelectionDocument(evidence, content, **new_series("rejection"))
+    identity.stamp(note)
+    sign(note, Maker(device_uid), datetime.now())
+    return note

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 import highdicom as hd
-from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from dicom_node import NAME
 from dicom_node.analyze.analysis import Analysis
-from dicom_node.results.form import Form, lengths
-from dicom_node.results.instance import DISCLAIMER, Reference, new_series, new_uid
+from dicom_node.results.form import SOURCE, Elements, Filled, Form, blank_number, blank_uid, encoded
+from dicom_node.results.instance import DISCLAIMER, Maker, Reference, dataset, new_series, new_uid
 from dicom_node.screen.reasons import Status
 from inference.bundle import PRIVATE_SCHEME, Concept, MeasureText, Result
 from inference.ensemble import Ensemble
@@ -46,8 +46,13 @@ class Group(NamedTuple):
 
 
 def build_report(
-    analysis: Analysis, source: Reference, model: Ensemble, device_uid: str, replaces: Sequence[Reference]
-) -> Dataset:
+    analysis: Analysis,
+    source: Reference,
+    patient: Elements,
+    model: Ensemble,
+    maker: Maker,
+    replaces: Sequence[Reference],
+) -> Filled:
     groups, numbers = [], []
     if prediction := analysis.prediction:
         for score in prediction.scores.values():
@@ -59,13 +64,9 @@ def build_report(
     groups.append(Group("analysis", outcome, (*not_analyzed, *analysis.notes, DISCLAIMER)))
 
     algorithm = (model.description.name, model.description.version, model.parameters)
-    uids = [source.sop_instance_uid, *(new_uid() for _ in groups)]
-    report = _form(tuple(groups), algorithm, device_uid, source.sop_class_uid, lengths(uids)).filled(uids, numbers)
-    report.SeriesInstanceUID, report.SOPInstanceUID = new_uid(), new_uid()
-    report.CurrentRequestedProcedureEvidenceSequence = [source.hierarchy()]
     if replaces:
-        report.PredecessorDocumentsSequence = [earlier.hierarchy() for earlier in replaces]
-    return report
+        patient = patient | encoded(dataset(PredecessorDocumentsSequence=[earlier.hierarchy() for earlier in replaces]))
+    return _form(tuple(groups), algorithm, maker).filled(source, patient, [new_uid() for _ in groups], numbers)
 
 
 def _code(concept: Concept) -> Code:
@@ -82,24 +83,16 @@ def _finding(score: Score, measures: Iterable[MeasureText]) -> Group:
 
 
 @lru_cache(maxsize=128)
-def _form(
-    groups: tuple[Group, ...],
-    algorithm: tuple[str, str, tuple[str, ...]],
-    device_uid: str,
-    source_class: str,
-    uid_lengths: tuple[int, ...],
-) -> Form:
+def _form(groups: tuple[Group, ...], algorithm: tuple[str, str, tuple[str, ...]], maker: Maker) -> Form:
     """Building and encoding the tree takes a third of the networks' time, so it is done once for each shape."""
-    form = Form(uid_lengths)
-    source, *tracking = form.uids
-    contents = []
-    for group, tracking_uid in zip(groups, tracking, strict=True):
+    contents, numbers = [], map(blank_number, count())
+    for index, group in enumerate(groups):
         content = hd.sr.MeasurementsAndQualitativeEvaluations(
-            hd.sr.TrackingIdentifier(tracking_uid, group.name),
+            hd.sr.TrackingIdentifier(blank_uid(index), group.name),
             algorithm_id=hd.sr.AlgorithmIdentification(*algorithm),
-            source_images=[hd.sr.SourceImageForMeasurementGroup(source_class, source)],
+            source_images=[hd.sr.SourceImageForMeasurementGroup(SOURCE.sop_class_uid, SOURCE.sop_instance_uid)],
             finding_sites=[hd.sr.FindingSite(codes.SCT.Lung)] if group.measurements else None,
-            measurements=[hd.sr.Measurement(concept, form.number(), unit) for concept, unit in group.measurements]
+            measurements=[hd.sr.Measurement(concept, next(numbers), unit) for concept, unit in group.measurements]
             or None,
             qualitative_evaluations=[hd.sr.QualitativeEvaluation(*group.evaluation)],
         )
@@ -107,12 +100,11 @@ def _form(
             content[0].ContentSequence.append(hd.sr.TextContentItem(codes.DCM.Comment, comment, "CONTAINS"))
         contents.append(content)
 
-    device = hd.sr.DeviceObserverIdentifyingAttributes(device_uid, NAME)
+    device = hd.sr.DeviceObserverIdentifyingAttributes(maker.device_uid, NAME)
     observer = hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device))
     root = hd.sr.MeasurementReport(observer, PROCEDURE, contents)[0]
-    evidence = Reference(new_uid(), new_uid(), source_class, source).stand_in()
-    report = hd.sr.Comprehensive3DSR([evidence], root, is_complete=True, **new_series("report"))
+    report = hd.sr.Comprehensive3DSR([SOURCE.stand_in()], root, is_complete=True, **new_series("report"))
     report.CodingSchemeIdentificationSequence = [
         hd.coding_schemes.CodingSchemeIdentificationItem(PRIVATE_SCHEME, name=NAME, responsible_organization=NAME)
     ]
-    return form.of(report)
+    return Form(report, maker)

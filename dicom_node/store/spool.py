@@ -16,6 +16,7 @@ from inference.cache import sync_file
 if TYPE_CHECKING:
     from pydicom import Dataset
 
+Pieces = Iterable[bytes | memoryview]
 FOLDERS = ("partial", *"0123456789abcdef")
 OWNER = "belongs-to-"
 PIECE, STRETCH = 2**17, 2**20  # larger writes take larger pages, which are slower to come by
@@ -46,19 +47,20 @@ class Spool:
         return Draft(self)
 
     def save(self, dataset: "Dataset") -> str:
+        dataset.save_as(encoded := io.BytesIO(), enforce_file_format=True)
         with self.saving() as save:
-            return save(dataset)
+            return save([encoded.getvalue()])
 
     @contextlib.contextmanager
-    def saving(self) -> Iterator[Callable[["Dataset"], str]]:
-        """A function that writes a dataset and gives its name. When the block ends, all are durable or none is left."""
+    def saving(self) -> Iterator[Callable[[Pieces], str]]:
+        """A function that writes a file and gives its name. When the block ends, all are durable or none is left."""
         drafts: list[Draft] = []
         syncs: list[Future[None]] = []
 
-        def save(dataset: "Dataset") -> str:
+        def save(pieces: Pieces) -> str:
             drafts.append(draft := self.begin())
-            dataset.save_as(encoded := io.BytesIO(), enforce_file_format=True)
-            draft.write(memoryview(encoded.getvalue()))
+            for piece in pieces:
+                draft.write(piece)
             draft.publish()
             syncs.append(_SYNCING.submit(draft.sync))
             return draft.name
