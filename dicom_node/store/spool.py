@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Pieces = Iterable[bytes | memoryview]
 FOLDERS = ("partial", *"0123456789abcdef")
 OWNER = "belongs-to-"
-PIECE, STRETCH = 2**17, 2**20  # larger writes take larger pages, which are slower to come by
+PIECE, STRETCH = 2**18, 2**20
 _SYNCING, _TIDYING = ThreadPoolExecutor(8), ThreadPoolExecutor(8)
 
 
@@ -107,17 +107,19 @@ class Draft:
 
     def __init__(self, spool: Spool) -> None:
         self._spool, self.name = spool, f"{secrets.token_hex(16)}.dcm"
-        self._handed_over = 0
+        self._size = 0
         self.path = spool.folder / "partial" / self.name
-        self.file: BinaryIO = open(self.path, "xb", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+        self.file: BinaryIO = open(self.path, "xb", PIECE, opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
 
     def write(self, data: bytes | memoryview) -> None:
-        """The disk starts on each stretch while the next arrives, which leaves the sync little to wait for."""
-        for start in range(0, len(data), PIECE):
-            self.file.write(data[start : start + PIECE])
-            if self.file.tell() >= self._handed_over + STRETCH + PIECE:
-                _let_go(self.file.fileno(), self._handed_over, STRETCH)
-                self._handed_over += STRETCH
+        """In aligned pieces, which Linux gives large pages. The disk starts on each stretch while the next arrives."""
+        data = memoryview(data)
+        while data:
+            taken = self.file.write(data[: PIECE - self._size % PIECE])
+            data, self._size = data[taken:], self._size + taken
+            if not self._size % STRETCH:
+                self.file.flush()
+                _let_go(self.file.fileno(), self._size - STRETCH, STRETCH)
 
     def publish(self) -> str:
         """Make it readable under its name. It is not durable until it is synced."""
