@@ -14,12 +14,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol, cast
 
 from pydicom.uid import UID
 from pynetdicom import AE, _config
 from pynetdicom.association import Association
 from pynetdicom.dimse_messages import C_STORE_RQ
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dul import DULServiceProvider
 from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.presentation import PresentationContext
@@ -91,6 +93,7 @@ class Wire(DULServiceProvider):
 
         self.socket, self.event_queue = association.dul.socket, association.dul.event_queue
         association.dul = self
+        association.dimse.send_msg = partial(self._send_message, association.dimse.send_msg)  # type: ignore[method-assign]
         association.acse_timeout, association.network_timeout = limits.connect_seconds, limits.idle_seconds
         association.dimse_timeout = limits.idle_seconds
 
@@ -111,6 +114,15 @@ class Wire(DULServiceProvider):
     def send_pdu(self, primitive: Any) -> None:
         super().send_pdu(primitive)
         self._ring()
+
+    def _send_message(self, usual: Callable[[Any, int], None], primitive: Any, context_id: int) -> None:
+        """An object is queued as one item, whose fragments are read only as they leave."""
+        if type(primitive) is not C_STORE or primitive.MessageIDBeingRespondedTo is not None:
+            return usual(primitive, context_id)
+        (message := C_STORE_RQ()).primitive_to_message(primitive)
+        fragments, whole = message.encode_msg(context_id, self.assoc.dimse.maximum_pdu_size), P_DATA()
+        whole._presentation_data_value_list = cast(Any, (one.presentation_data_value_list[0] for one in fragments))
+        return self.send_pdu(whole)
 
     def stop_dul(self) -> bool:
         if self.state_machine.current_state != "Sta1":
@@ -138,13 +150,13 @@ class Wire(DULServiceProvider):
         assert self.socket
         waiting, sent = self.to_provider_queue, False
         while self.state_machine.current_state == TRANSFERRING and waiting.queue and type(waiting.queue[0]) is P_DATA:
-            for context_id, data in cast(P_DATA, waiting.get()).presentation_data_value_list:
-                try:
+            try:
+                for context_id, data in cast(P_DATA, waiting.get()).presentation_data_value_list:
                     header = struct.pack(">BxLLB", P_DATA_TF, len(data) + 5, len(data) + 1, context_id)
                     cast(socket.socket, self.socket.socket).sendall(header + data)
-                except OSError:
-                    waiting.queue.clear()
-                    self.event_queue.put(CLOSED)
+            except OSError:
+                waiting.queue.clear()
+                self.event_queue.put(CLOSED)
             sent = True
         return sent
 
