@@ -13,10 +13,10 @@ from dicom_node.analyze.rehearsal import Rehearsal
 from dicom_node.analyze.task import MAX_CRASHES, Answer, Errand, Outcome, StoredResult, Task, gets_results
 from dicom_node.results.capture import capture_form
 from dicom_node.results.instance import Maker
-from dicom_node.results.pair import make_pair
+from dicom_node.results.pair import Pair
 from dicom_node.results.picture import Overlay
 from dicom_node.screen.reasons import Reason, Status, Unscored
-from dicom_node.store.spool import Spool
+from dicom_node.store.spool import Batch, Spool
 from inference.bundle import Bundle
 from inference.ensemble import Ensemble
 from inference.runtimes import RuntimeName
@@ -58,19 +58,29 @@ class Analyst:
         if task.known_fingerprint and task.known_fingerprint in chain([fingerprint()], analysis.aliases(path)):
             return Outcome(None)
         times.append(time.perf_counter())
-        analysis = score(analysis, model)
-        times.append(time.perf_counter())
-
-        hashed = self._beside.submit(fingerprint)  # only now is a core free
-        with self._spool.saving() as save:  # the capture goes to the disk while the rest is made
-            wanted = analysis.is_answered and gets_results(task.backfill)
-            made = make_pair(analysis, model, self._device_uid, task.replaces) if wanted else ()
-            results = [StoredResult(kind, result.reference, save(result.pieces)) for kind, result in made]
+        with self._spool.saving() as batch:
+            begun = self._beside.submit(self._begin_pair, task, analysis, batch)
+            try:
+                analysis = score(analysis, model)
+            finally:
+                pair = begun.result()
+            times.append(time.perf_counter())
+            hashed = self._beside.submit(fingerprint)  # only now is a core free
+            made = pair.finished(analysis) if pair and analysis.is_answered else ()
+            results = [StoredResult(kind, one.reference, batch.save(kind, one.pieces)) for kind, one in made]
             outcome = self._outcome(task, analysis, hashed.result(), results)
         times.append(time.perf_counter())
         self._rehearsal.after(analysis)
         seconds = {stage: end - start for stage, (start, end) in zip(STAGES, pairwise(times), strict=True)}
         return replace(outcome, seconds=seconds)
+
+    def _begin_pair(self, task: Task, analysis: Analysis, batch: Batch) -> Pair | None:
+        """Most of a capture is known before its score, and reaches the disk while the networks run."""
+        if not (analysis.is_answered and gets_results(task.backfill)):
+            return None
+        pair = Pair(analysis, self._model, self._device_uid, task.replaces)
+        batch.drafts["capture"].fill(pair.sketch())
+        return pair
 
     def _outcome(self, task: Task, analysis: Analysis, fingerprint: str, results: list[StoredResult]) -> Outcome:
         keep = not analysis.unscored or analysis.unscored.reason.answered

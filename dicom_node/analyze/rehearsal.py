@@ -43,4 +43,4 @@ class Rehearsal:
             other = Prediction.from_outputs(self._model.description, outputs, real.region, real.pose)
             if (shape := tuple(score.statement for score in other.scores.values())) not in shapes:
                 shapes.add(shape)
-                yield list(make_pair(replace(analysis, prediction=other), self._model, self._device_uid, {}))
+                yield make_pair(replace(analysis, prediction=other), self._model, self._device_uid)

@@ -91,7 +91,7 @@ def _write_results(analysis: "Analysis", ensemble: "Ensemble", out: Path, name: 
         stem = f"{name[:200]}-{copies}"
     if analysis.is_answered:
         device_uid = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, ensemble.bundle.digest).int}"
-        for kind, result in make_pair(analysis, ensemble, device_uid, {}):
-            (out / f"{stem}.{kind}.dcm").write_bytes(b"".join(result.pieces))
+        for kind, result in make_pair(analysis, ensemble, device_uid).items():
+            (out / f"{stem}.{kind}.dcm").write_bytes(result.file())
     elif analysis.prediction:
         Image.fromarray(draw(analysis, ensemble.title)).save(out / f"{stem}.capture.png", compress_level=1)

@@ -136,7 +136,7 @@ def _send_test(
     from dicom_node.deliver.encoding import prepared
     from dicom_node.deliver.link import CLASSES, is_stored, open_link
     from dicom_node.results.instance import new_uid
-    from dicom_node.results.pair import build_pair
+    from dicom_node.results.pair import make_pair
     from dicom_node.samples import as_dicom
     from inference.phantom import phantom
 
@@ -144,12 +144,12 @@ def _send_test(
         as_dicom(phantom(1000), "TEST").save_as(path := Path(scratch, "test.dcm"), enforce_file_format=True)
         analysis = analyze(path, ensemble)
     assert analysis.identity
-    pair, link = build_pair(analysis, ensemble, new_uid()), open_link(settings, destination)
+    pair, link = make_pair(analysis, ensemble, new_uid()), open_link(settings, destination)
     try:
         for kind in destination.send:
             if (sop_class := next(filter(link.syntax, CLASSES[kind]), None)) and (syntax := link.syntax(sop_class)):
-                pair[kind].SOPClassUID = sop_class
-                status = link.store(prepared(pair[kind], kind, analysis.identity, destination, syntax))
+                (result := pair[kind].dataset()).SOPClassUID = sop_class
+                status = link.store(prepared(result, kind, analysis.identity, destination, syntax))
                 if status is not None and is_stored(status):
                     yield OK, f"{destination.address} stored a test {kind} under the patient DICOM-NODE-TEST."
                 else:

@@ -13,18 +13,18 @@ from dicom_node.results.instance import DISCLAIMER, Maker, Reference, code_item,
 
 
 def build_capture(
-    picture: np.ndarray, source: Reference, patient: Elements, maker: Maker, replaces: Sequence[Reference]
+    bands: Sequence[np.ndarray], source: Reference, patient: Elements, maker: Maker, replaces: Sequence[Reference]
 ) -> Filled:
-    """The picture is RGB bytes, of an even width."""
-    own = dataset(Rows=picture.shape[0], Columns=picture.shape[1])
+    """The `bands` are RGB bytes of one even width, from the top down. Each is a piece of the file."""
+    own = dataset(Rows=sum(map(len, bands)), Columns=bands[0].shape[1])
     if replaces:
         own.ReferencedImageSequence = [earlier.item() for earlier in replaces]
         for item in own.ReferencedImageSequence:
             item.PurposeOfReferenceCodeSequence = [code_item(codes.DCM.ReplacedReport)]
         own.DerivationDescription = "Replaces an earlier result for the same image."
     capture = capture_form(maker).filled(source, patient | encoded(own))
-    pixel_data = struct.pack("<HH2sxxL", 0x7FE0, 0x0010, b"OB", picture.size)
-    capture.pieces.extend([pixel_data, picture.data.cast("B")])
+    pixel_data = struct.pack("<HH2sxxL", 0x7FE0, 0x0010, b"OB", sum(band.size for band in bands))
+    capture.pieces.extend([pixel_data, *bands])
     return capture
 
 

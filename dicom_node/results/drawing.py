@@ -3,6 +3,7 @@
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -11,6 +12,7 @@ from dicom_node.analyze.summary import rounded
 from dicom_node.results.instance import DISCLAIMER
 from dicom_node.results.picture import HEAT, WIDTH, Overlay, shown
 from inference.bundle import Result
+from inference.radiograph import Radiograph
 
 MARGIN = 28
 LARGE, MEDIUM, SMALL, TINY = 36, 25, 22, 20
@@ -30,16 +32,26 @@ class Line(NamedTuple):
 
 def draw(analysis: Analysis, model: str) -> np.ndarray:
     """RGB bytes."""
-    panel = _panel(tuple(_lines(analysis, model)))
-    picture = shown(analysis.radiograph, Overlay.of(analysis.prediction)) if analysis.radiograph else panel[:0]
-    height = max(len(picture), 0 if analysis.radiograph else 1000 - len(panel))
-    canvas = np.zeros((height + len(panel), WIDTH, 3), np.uint8)
-    left = (WIDTH - picture.shape[1]) // 2
-    canvas[: len(picture), left : left + picture.shape[1]] = picture
-    canvas[height:] = panel
+    return np.vstack(bands(analysis, model))
+
+
+def bands(analysis: Analysis, model: str, plain: np.ndarray | None = None) -> list[np.ndarray]:
+    """The picture and the panel. `plain` is the picture's band without an overlay, if that is at hand."""
+    panel, overlay = _panel(tuple(_lines(analysis, model))), Overlay.of(analysis.prediction)
     if not analysis.radiograph:
-        _write(canvas, "No picture is shown", MARGIN, height // 2, LARGE, GREY)
-    return canvas
+        picture = np.zeros((max(0, 1000 - len(panel)), WIDTH, 3), np.uint8)
+        _write(picture, "No picture is shown", MARGIN, len(picture) // 2, LARGE, GREY)
+    elif plain is None or (overlay and overlay.shows):
+        picture = picture_band(analysis.radiograph, overlay)
+    else:
+        picture = plain
+    return [picture, panel]
+
+
+def picture_band(radiograph: Radiograph, overlay: Overlay | None) -> np.ndarray:
+    picture = shown(radiograph, overlay)
+    spare = WIDTH - picture.shape[1]
+    return cv2.copyMakeBorder(picture, 0, 0, spare // 2, spare - spare // 2, cv2.BORDER_CONSTANT) if spare else picture
 
 
 def _lines(analysis: Analysis, model: str) -> list[Line]:

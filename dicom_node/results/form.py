@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+import numpy as np
 from pydicom import Dataset, dcmread
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element
@@ -44,11 +45,14 @@ def encoded(dataset: Dataset) -> Elements:
 
 class Filled(NamedTuple):
     reference: Reference
-    pieces: list[bytes | memoryview]
+    pieces: list[bytes | np.ndarray]
     """Of its file."""
 
+    def file(self) -> bytes:
+        return b"".join(map(bytes, self.pieces))
+
     def dataset(self) -> Dataset:
-        return dcmread(io.BytesIO(b"".join(self.pieces)))
+        return dcmread(io.BytesIO(self.file()))
 
 
 class Form:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from inference.pose import Pose
+from inference.pose import UPRIGHT, Pose
 from inference.prediction import Prediction, smooth
 from inference.preprocessing import Region
 from inference.radiograph import Radiograph
@@ -31,6 +31,11 @@ class Overlay:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         return cls(Pose(*stored["pose"]), Region(*stored["region"]), stored["heat"] and np.array(stored["heat"]))
+
+    @property
+    def shows(self) -> bool:
+        """Whether the picture is any different with it."""
+        return self.heat is not None or self.pose != UPRIGHT
 
     def as_json(self) -> dict[str, Any]:
         heat = None if self.heat is None else (self.heat * (255 / self.heat.max())).round().astype(int).tolist()

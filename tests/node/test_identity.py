@@ -10,7 +10,7 @@ from dicom_node.config.settings import Destination
 from dicom_node.deliver.encoding import prepared
 from dicom_node.results.identity import Identity
 from dicom_node.results.instance import dataset
-from dicom_node.results.pair import build_pair
+from dicom_node.results.pair import make_pair
 from tests.support.images import as_bytes, as_read, chest, radiograph
 from tests.support.peers import RawSender
 from tests.support.tools import validator_errors
@@ -111,8 +111,8 @@ def test_damaged_header_gives_results_or_a_reason_never_an_error(model, tmp_path
     analysis = analyze(path, model)
     assert analysis.unscored and analysis.fingerprint()
     assert not analysis.identity or isinstance(analysis.identity.patient_name, str)
-    for result in build_pair(analysis, model, "1.2.3").values() if analysis.is_answered else ():
-        assert as_read(result).StudyInstanceUID == analysis.identity.study_uid
+    for result in make_pair(analysis, model, "1.2.3").values() if analysis.is_answered else ():
+        assert result.dataset().StudyInstanceUID == analysis.identity.study_uid
 
 
 def test_over_long_id_is_kept_whole_and_is_the_only_fault(route):

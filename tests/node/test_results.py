@@ -5,7 +5,7 @@ import pytest
 
 from dicom_node.analyze.analysis import Analysis, analyze
 from dicom_node.results.drawing import draw
-from dicom_node.results.pair import build_pair
+from dicom_node.results.pair import make_pair
 from dicom_node.results.picture import HEAT
 from inference.bundle import Result
 from inference.phantom import phantom
@@ -50,7 +50,7 @@ def test_each_result_is_said_in_its_own_words_and_codes(model, tmp_path, result)
     )
     prediction = next(one for one in predictions if {score.result for score in one.scores.values()} == {result})
     analysis = Analysis(analysis.identity, analysis.screening, analysis.radiograph, prediction=prediction)
-    capture, report = build_pair(analysis, model, "1.2.3").values()
+    capture, report = (one.dataset() for one in make_pair(analysis, model, "1.2.3").values())
 
     opacity, screen, words = {
         "positive": ("Present", "Positive", "Lung opacity, compatible with COVID-19 pneumonia among other causes"),
