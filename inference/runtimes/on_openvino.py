@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import queue
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import openvino
 
 from inference.cache import appearing_whole
 from inference.gate import Outputs
-from inference.threads import CORES, ONE
+from inference.threads import CORES, ONE, move_to_core
 
 CAPS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")
 
@@ -36,10 +36,10 @@ class OpenVinoRuntime:
             "ENABLE_CPU_PINNING": False,
         }
         settings |= {"NUM_STREAMS": callers[0]} if callers[0] > 1 else {"PERFORMANCE_HINT": "LATENCY"}
-        self._map: Callable[..., Iterator[Outputs]] = map
+        self._threads: ThreadPoolExecutor | None = None
         # Cores that share a layer wait for each other. With enough trunks, each has its own.
         if callers[0] == 1 and len(parts) > CORES:
-            settings["INFERENCE_NUM_THREADS"], self._map = 1, ThreadPoolExecutor(len(parts) - 1).map
+            settings["INFERENCE_NUM_THREADS"], self._threads = 1, ThreadPoolExecutor(len(parts) - 1)
         with ThreadPoolExecutor(CORES) as pool:
             compiled = pool.map(lambda part: _compile(part, precision, settings), parts)
             *self._trunks, self._head = (_Part(one, callers[-1] + 1) for one in compiled)
@@ -50,10 +50,23 @@ class OpenVinoRuntime:
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def _run(self, picture: np.ndarray) -> Outputs:
-        # The cheapest keeps this core to itself. When it ends, the others have about as much left to do.
-        others = self._map(lambda trunk: trunk(picture), self._trunks[1:])
-        found = [*(trunk(picture) for trunk in self._trunks[:1]), *others]
+        found = (
+            self._side_by_side(picture)
+            if self._threads and self._trunks
+            else [trunk(picture) for trunk in self._trunks]
+        )
         return self._head({name: joint for outputs in found for name, joint in outputs.items()} or picture)
+
+    def _side_by_side(self, picture: np.ndarray) -> list[Outputs]:
+        """The cheapest trunk has a core to itself. When it ends, the others have about as much left to do."""
+
+        def run(number: int) -> Outputs:
+            move_to_core(number and 1 + number % max(CORES - 1, 1))
+            return self._trunks[number](picture)
+
+        assert self._threads
+        others = self._threads.map(run, range(1, len(self._trunks)))
+        return [run(0), *others]
 
 
 class _Part:

@@ -41,7 +41,7 @@ class TensorFlowRuntime:
 def to_openvino(network: keras.Model) -> Any:
     import openvino
 
-    from inference.runtimes.folding import fold_colour
+    from inference.runtimes.folding import fold
 
     names = sorted(network.output)
 
@@ -53,5 +53,5 @@ def to_openvino(network: keras.Model) -> Any:
     converted = openvino.convert_model(run.get_concrete_function())
     for port, name in zip(converted.outputs, names, strict=True):
         port.get_tensor().set_names({name})
-    fold_colour(converted)
+    fold(converted)
     return converted
