@@ -41,7 +41,7 @@ def networks_floor() -> float:
     ideal = openvino.Model([grid], [picture])
     run, pictures = OpenVinoRuntime([quantized(ideal, Preprocessing())], "int8", MANY), np.ones((1, 224, 224), "f")
     each = milliseconds(lambda: list(in_threads(run, [pictures] * 10 * CORES))) / (10 * CORES)
-    parts = [openvino.Core().read_model(path) for path in compiled(Bundle.open()).glob("float-*.xml")]
+    parts = [openvino.Core().read_model(path) for path in compiled(Bundle.open()).glob("f32-*.xml")]
     return each * sum(map(multiplications, parts)) / multiplications(ideal)
 
 

@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -14,14 +13,6 @@ Result = TypeVar("Result")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 ONE, MANY = range(1, 2), range(CORES, CORES + 1)
 """How many threads call a runtime at once: one, or those of `in_threads`."""
-
-
-def move_to_core(number: int) -> None:
-    """This thread, for now: the system remains free to move it again."""
-    with suppress(AttributeError, OSError):  # not Linux, or not allowed
-        allowed = os.sched_getaffinity(0)
-        os.sched_setaffinity(0, [sorted(allowed)[number % len(allowed)]])
-        os.sched_setaffinity(0, allowed)
 
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

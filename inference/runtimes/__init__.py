@@ -35,12 +35,11 @@ def candidates(bundle: Bundle, name: RuntimeName, callers: range = ONE) -> Itera
                 load_network(bundle, on_tensorflow.POLICIES[precision]), precision, callers
             )
     else:
-        from inference.runtimes.on_openvino import OpenVinoRuntime, precisions
+        from inference.runtimes.on_openvino import OpenVinoRuntime
 
-        if bundle.description.int8:
-            yield OpenVinoRuntime(sorted(compiled(bundle).glob("int8-*.xml")), "int8", callers)
-        for precision in precisions():
-            yield OpenVinoRuntime(sorted(compiled(bundle).glob("float-*.xml")), precision, callers)
+        # Not bfloat16: it moves a score as far as int8 does, and no bundle is measured in it.
+        for precision in ["int8", "f32"] if bundle.description.int8 else ["f32"]:
+            yield OpenVinoRuntime(sorted(compiled(bundle).glob(f"{precision}-*.xml")), precision, callers)
 
 
 def make_ready(bundle: Bundle, name: RuntimeName) -> RuntimeName:

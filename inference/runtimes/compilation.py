@@ -16,7 +16,7 @@ from inference.cache import cache_folder
 PACKAGE = Path(__file__).parents[1]
 DEFINITIONS = [
     *sorted(PACKAGE.glob("networks/*.py")),
-    *(PACKAGE / "runtimes" / name for name in ("folding.py", "quantization.py", "splitting.py")),
+    *(PACKAGE / "runtimes" / name for name in ("convert.py", "folding.py", "quantization.py", "splitting.py")),
 ]
 
 

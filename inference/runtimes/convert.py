@@ -15,14 +15,14 @@ from inference.runtimes.splitting import split
 
 
 def convert(bundle: Bundle, folder: Path) -> None:
-    networks = {"float": to_openvino(load_network(bundle))}
+    networks = {"f32": to_openvino(load_network(bundle))}
     if bundle.description.int8:
-        networks["int8"] = quantized(networks["float"], bundle.description.preprocessing)
+        networks["int8"] = quantized(networks["f32"], bundle.description.preprocessing)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         whole = Path(scratch, "whole")
-        for kind, network in networks.items():
+        for precision, network in networks.items():
             for number, part in enumerate(split(network)):
-                openvino.save_model(part, whole / f"{kind}-{number:03}.xml", compress_to_fp16=False)
+                openvino.save_model(part, whole / f"{precision}-{number:03}.xml", compress_to_fp16=False)
         for path in whole.iterdir():
             sync_file(path)
         whole.rename(folder)

@@ -29,6 +29,8 @@ def _fold_colour(network: openvino.Model, stem: openvino.Node) -> None:
     gray = to_colour.input_value(0)
     if padding:  # not with zeros proper, which OpenVINO would move into the convolution, where they cost far more
         gray = ops.pad(gray, padding.input_value(1), padding.input_value(2), "constant", np.float32(1e-20))
+    elif (black == black[..., :1, :1]).all():
+        black = black[..., :1, :1].copy()
     folded = ops.convolution(gray, np.einsum("ocyx,c->oyx", weights, gains.ravel())[:, None], **stem.get_attributes())
     stem.output(0).replace(ops.add(folded, black).output(0))
 

@@ -14,34 +14,30 @@ import openvino
 
 from inference.cache import appearing_whole
 from inference.gate import Outputs
-from inference.threads import CORES, ONE, move_to_core
+from inference.runtimes.splitting import JOINT
+from inference.threads import CORES, ONE
 
+PICTURE = "picture"
 CAPS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")
 
-
-def precisions() -> list[str]:
-    """What this CPU computes natively, fastest first."""
-    capabilities = openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    return ["bf16", "f32"] if "BF16" in capabilities else ["f32"]
+# OpenVINO builds its tables of NumPy's types on their first use, which deadlocks if two threads come to it at once.
+openvino.Tensor(np.zeros(1, np.float32)).data.fill(0)
 
 
 class OpenVinoRuntime:
     name = "openvino"
 
     def __init__(self, parts: "Sequence[Path | openvino.Model]", precision: str = "f32", callers: range = ONE) -> None:
-        """One network, or trunks and then their head. `callers` says how many threads may call at once."""
+        """One network, or the parts of `split`. `callers` says how many threads may call at once."""
         self.precision = precision
-        settings: dict[str, Any] = {
-            "INFERENCE_PRECISION_HINT": "f32" if precision == "int8" else precision,
-            "ENABLE_CPU_PINNING": False,
-        }
+        settings: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
         settings |= {"NUM_STREAMS": callers[0]} if callers[0] > 1 else {"PERFORMANCE_HINT": "LATENCY"}
         self._threads: ThreadPoolExecutor | None = None
         # Cores that share a layer wait for each other. With enough trunks, each has its own.
-        if callers[0] == 1 and len(parts) > CORES:
-            settings["INFERENCE_NUM_THREADS"], self._threads = 1, ThreadPoolExecutor(len(parts) - 1)
+        if callers[0] == 1 and len(parts) > CORES + 1:
+            settings["INFERENCE_NUM_THREADS"], self._threads = 1, ThreadPoolExecutor(max(CORES - 1, 1))
         with ThreadPoolExecutor(CORES) as pool:
-            compiled = pool.map(lambda part: _compile(part, precision, settings), parts)
+            compiled = pool.map(lambda part: _compile(part, settings), parts)
             *self._trunks, self._head = (_Part(one, callers[-1] + 1) for one in compiled)
 
     def __call__(self, pictures: np.ndarray) -> Outputs:
@@ -50,50 +46,53 @@ class OpenVinoRuntime:
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def _run(self, picture: np.ndarray) -> Outputs:
-        found = (
-            self._side_by_side(picture)
-            if self._threads and self._trunks
-            else [trunk(picture) for trunk in self._trunks]
-        )
-        return self._head({name: joint for outputs in found for name, joint in outputs.items()} or picture)
+        found = {PICTURE: picture}
+        if self._threads:
+            self._side_by_side(self._threads, found)
+        else:
+            for trunk in self._trunks:
+                found |= trunk(found)
+        return self._head(found)
 
-    def _side_by_side(self, picture: np.ndarray) -> list[Outputs]:
-        """The cheapest trunk has a core to itself. When it ends, the others have about as much left to do."""
-
-        def run(number: int) -> Outputs:
-            move_to_core(number and 1 + number % max(CORES - 1, 1))
-            return self._trunks[number](picture)
-
-        assert self._threads
-        others = self._threads.map(run, range(1, len(self._trunks)))
-        return [run(0), *others]
+    def _side_by_side(self, threads: ThreadPoolExecutor, found: Outputs) -> None:
+        """The caller does the first part, which the last may need, and then any that no other thread has begun."""
+        first, *others, last = self._trunks
+        offers = {part: threads.submit(part, found) for part in others}
+        found |= first(found)
+        offers[last] = threads.submit(last, found)
+        taken_back = [part(found) for part, offer in offers.items() if offer.cancel()]
+        for outputs in taken_back + [offer.result() for offer in offers.values() if not offer.cancelled()]:
+            found |= outputs
 
 
 class _Part:
     def __init__(self, compiled: Any, callers: int) -> None:
         # An output also inherits the names of the nodes that compiling removed.
         self._outputs = {name: port for port in compiled.outputs for name in port.names if name.isidentifier()}
+        self._inputs = [
+            next((name for name in port.names if name.startswith(JOINT)), PICTURE) for port in compiled.inputs
+        ]
         self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         for _ in range(callers):
             self._requests.put(compiled.create_infer_request())
 
-    def __call__(self, inputs: np.ndarray | Outputs) -> Outputs:
+    def __call__(self, found: Outputs) -> Outputs:
         request = self._requests.get()
         try:
-            result = request.infer(inputs)
+            result = request.infer([found[name] for name in self._inputs])
         finally:
             self._requests.put(request)
         return {name: result[port] for name, port in self._outputs.items()}
 
 
-def _compile(network: "Path | openvino.Model", precision: str, settings: dict[str, Any]) -> Any:
+def _compile(network: "Path | openvino.Model", settings: dict[str, Any]) -> Any:
     """A file's optimized form, which loads several times faster, is kept beside it for each kind of CPU."""
     core = openvino.Core()
     if not isinstance(network, Path):
         return core.compile_model(network, "CPU", settings)
     cpu = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     kind = hashlib.sha256(repr([cpu, [os.environ.get(cap) for cap in CAPS]]).encode()).hexdigest()[:16]
-    optimized = network.with_name(f"{network.stem}-{precision}-{kind}.blob")
+    optimized = network.with_name(f"{network.stem}-{kind}.blob")
     with contextlib.suppress(OSError, RuntimeError, ValueError):  # not there yet, or cut short by a power cut
         return core.import_model(openvino.Tensor(np.memmap(optimized, np.uint8, "c")), "CPU", settings)
     compiled = core.compile_model(network, "CPU", settings)

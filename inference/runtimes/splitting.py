@@ -1,14 +1,18 @@
 """Cut a converted network into its trunks, which need nothing of each other, and the head that joins them."""
 
 import math
+from collections.abc import Iterable
 
 import openvino
 from openvino import opset13 as ops
 
+JOINT = "joint"
+
 
 def split(network: openvino.Model) -> list[openvino.Model]:
-    """The trunks, cheapest first, and then the head, whose inputs bear the names of their outputs.
+    """The trunks, dearest first, and then the head. A part takes the picture, or earlier parts' outputs by name.
 
+    The cheapest trunk is halved to come before and after the others, so that cores which take turns end together.
     A network with an output that joins no trunks stays whole.
     """
     network = network.clone()
@@ -23,20 +27,55 @@ def split(network: openvino.Model) -> list[openvino.Model]:
             if readers := [
                 one for one in output.get_target_inputs() if trunks[one.get_node().get_instance_id()] != its
             ]:
-                joint = ops.parameter(output.get_partial_shape(), output.get_element_type())
-                for end in (output, joint.output(0)):
-                    end.get_tensor().set_names({f"joint{len(joints)}"})
-                for reader in readers:
-                    reader.replace_source_output(joint.output(0))
                 ends[its].append(output)
-                joints.append(joint)
-    parts = [openvino.Model(outputs, network.get_parameters()) for outputs in ends.values()]
-    return [*sorted(parts, key=multiplications), openvino.Model(network.get_results(), joints)]
+                joints.append(_cut(output, readers, f"{JOINT}{len(joints)}"))
+    parts = (openvino.Model(outputs, network.get_parameters()) for outputs in ends.values())
+    *others, cheapest = sorted(parts, key=multiplications, reverse=True)
+    first, *last = _halves(cheapest)
+    return [first, *others, *last, openvino.Model(network.get_results(), joints)]
 
 
 def multiplications(network: openvino.Model) -> int:
-    convolutions = (node for node in network.get_ops() if node.get_type_name() == "Convolution")
-    return sum(math.prod([*one.get_input_shape(1), *list(one.get_output_shape(0))[2:]]) for one in convolutions)
+    return sum(map(_multiplications, network.get_ops()))
+
+
+def _multiplications(node: openvino.Node) -> int:
+    if node.get_type_name() != "Convolution":
+        return 0
+    return math.prod([*node.get_input_shape(1), *list(node.get_output_shape(0))[2:]])
+
+
+def _cut(output: openvino.Output, readers: Iterable[openvino.Input], name: str) -> openvino.Node:
+    """The readers get a new input in its place."""
+    joint = ops.parameter(output.get_partial_shape(), output.get_element_type())
+    for end in (output, joint.output(0)):
+        end.get_tensor().set_names({name})
+    for reader in readers:
+        reader.replace_source_output(joint.output(0))
+    return joint
+
+
+def _halves(trunk: openvino.Model) -> list[openvino.Model]:
+    """Cut after the pooling or concatenation nearest to its middle that all of it passes through, if there is one."""
+    trunk, done, places = trunk.clone(), 0, []
+    waiting = {node.get_instance_id() for node in trunk.get_parameters()}  # they read what has been computed so far
+    for node in trunk.get_ordered_ops():
+        if node.get_instance_id() in waiting:
+            done += _multiplications(node)
+            if len(waiting) == 1 and node.get_type_name() in ("MaxPool", "Concat"):
+                places.append((done, node.output(0)))
+            waiting.remove(node.get_instance_id())
+            waiting |= {one.get_node().get_instance_id() for out in node.outputs() for one in out.get_target_inputs()}
+    if not places:
+        return [trunk]
+    _, middle = min(places, key=lambda place: abs(2 * place[0] - done))
+    # With channels last, as the CPU holds them, the grid crosses without being rearranged.
+    readers, crossing = middle.get_target_inputs(), ops.transpose(middle, [0, 2, 3, 1]).output(0)
+    back = ops.transpose(crossing, [0, 3, 1, 2])
+    for reader in readers:
+        reader.replace_source_output(back.output(0))
+    joint = _cut(crossing, [back.input(0)], f"{JOINT}_within")
+    return [openvino.Model([crossing], trunk.get_parameters()), openvino.Model(trunk.get_results(), [joint])]
 
 
 def _trunks_behind(nodes: list[openvino.Node]) -> dict[int, frozenset[int]]:

@@ -36,16 +36,14 @@ def test_todays_formats_have_their_generators():
 @pytest.mark.parametrize("kind", ["spatial", "dense"])
 def test_bundle_of_format_1_scores_as_it_did(tmp_path, kind):
     model = Ensemble.load(Bundle.open(bundle_1.write(tmp_path / kind, kind)), "openvino")
-    assert model.phantom_outputs()["logits"] == pytest.approx(bundle_1.SELF_TESTS[kind]["logits"], abs=0.05)
+    assert model.phantom_outputs()["logits"] == pytest.approx(bundle_1.SELF_TESTS[kind]["logits"], abs=0.002)
     assert model.predict(Radiograph(chest())).scores["lung_opacity"].result == bundle_1.RESULTS[kind]
 
 
 def test_bundle_of_format_2_scores_as_it_did(tmp_path):
     model = Ensemble.load(Bundle.open(bundle_2.write(tmp_path / "bundle")), "openvino")
     for name, outputs in model.phantom_outputs().items():
-        assert outputs == pytest.approx(
-            bundle_2.SELF_TEST[name], abs=0.002 if model.runtime.precision == "f32" else 0.05
-        )
+        assert outputs == pytest.approx(bundle_2.SELF_TEST[name], abs=0.002)
     assert model.predict_ungated(phantom()).scores["lung_opacity"].probability == pytest.approx(
         bundle_2.PROBABILITY, abs=1e-3
     )

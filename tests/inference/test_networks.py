@@ -51,7 +51,7 @@ def test_tensorflow_and_openvino_agree(model):
     pictures = np.stack([prepare(one, model.description.preprocessing)[0] for one in (chest(), phantom(), 1 - chest())])
     tensorflow = Ensemble.load(model.bundle, "tensorflow").runtime(pictures)
     for runtime in runtimes.candidates(model.bundle, "openvino"):
-        tolerance = {"f32": 2e-3, "bf16": 0.15, "int8": 0.3}[runtime.precision]
+        tolerance = {"f32": 2e-3, "int8": 0.3}[runtime.precision]
         for name, output in runtime(pictures).items():
             np.testing.assert_allclose(output, tensorflow[name], rtol=tolerance, atol=tolerance, err_msg=name)
     assert model.runtime.precision == "int8"
