@@ -5,6 +5,7 @@ import pytest
 
 from dicom_node.analyze.analysis import Analysis, analyze
 from dicom_node.results.drawing import draw
+from dicom_node.results.instance import Reference
 from dicom_node.results.pair import make_pair
 from dicom_node.results.picture import HEAT
 from inference.bundle import Result
@@ -104,3 +105,21 @@ def test_map_points_at_an_opacity_drawn_on_either_side(model, side):
     prediction = model.predict_ungated(pixels)
     peak = peak_of(prediction.outputs["heat"], prediction.region)
     assert peak == pytest.approx((0.27 if side == "right" else 0.73, 0.6), abs=0.11)
+
+
+@pytest.mark.parametrize(
+    "uids",
+    [("1.2", "1.23", "1.234"), ("1." + "2" * 62, "1." + "3" * 61, "1.4"), ("9.5", "9.3", "9.4")],
+    ids=["short", "long", "those of the blanks"],
+)
+def test_results_name_their_source_whatever_its_uids(model, tmp_path, uids):
+    study, series, instance = uids
+    image = radiograph(StudyInstanceUID=study, SeriesInstanceUID=series, SOPInstanceUID=instance)
+    pair = make_pair(analyze(save(image, tmp_path / "a.dcm"), model), model, "1.2.3")
+    capture, report = (one.dataset() for one in pair.values())
+    for result, made in zip((capture, report), pair.values(), strict=True):
+        assert Reference.to(result) == made.reference and result.StudyInstanceUID == study
+        assert result.file_meta.MediaStorageSOPInstanceUID == result.SOPInstanceUID
+        assert {one.value for one in result.iterall() if one.keyword == "ReferencedSOPInstanceUID"} == {instance}
+        assert not [one for one in result.iterall() if one.VR == "DA" and str(one.value).startswith("1000")]
+    assert report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0].SeriesInstanceUID == series
