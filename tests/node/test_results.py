@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from dicom_node.analyze.analysis import Analysis, analyze
+from dicom_node.cli.text import verdict
 from dicom_node.results.drawing import draw
 from dicom_node.results.instance import Reference
 from dicom_node.results.pair import make_pair
@@ -73,6 +74,12 @@ def test_each_result_is_said_in_its_own_words_and_codes(model, tmp_path, result)
     )
     assert is_coloured(capture.pixel_array[:1024]).any() == positive
     assert [validator_errors(save(one, tmp_path / "result.dcm")) for one in (capture, report)] == [[], []]
+
+
+@pytest.mark.parametrize(("logit", "shown"), [(-40, "negative 0.01"), (40, "positive 0.99")])
+def test_no_probability_is_shown_as_a_certainty(model, logit, shown):
+    summary = Analysis(prediction=predicted(model, logit, phantom())).summary()
+    assert verdict(summary).startswith(f"lung_opacity {shown},")
 
 
 @pytest.mark.parametrize("pose", [UPRIGHT, Pose(1, True)], ids=str)

@@ -174,3 +174,16 @@ def test_built_in_recipes_load_and_a_misspelt_key_is_an_error():
             load_recipe("site", [f"spatial.blocks.{wrong}"])
     with pytest.raises(DataError, match="need a test part"):
         load_recipe("average-seven", ["split.test=0"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("name=Hôpital", "name: .* no accents"),
+        ("findings.tb.wording.positive=“Yes”", "wording.positive: .* curly quotes"),
+        ("findings.TB.title=Tuberculosis", "findings.TB.* a-z, 0-9 and _"),
+    ],
+)
+def test_text_that_a_result_cannot_hold_is_refused_in_words(change, message):
+    with pytest.raises(DataError, match=message):
+        load_recipe("site", [change])
