@@ -16,7 +16,7 @@ from tests.support.orthanc import Orthanc
 from tests.support.peers import Archive
 from tests.support.tools import COMMAND, wait_for
 
-LIVE, PAST = 7, 150
+LIVE, PAST = 7, 300
 
 
 def backfill(folder: Path, node: NodeProcess, archive: Archive, orthanc: Orthanc) -> None:

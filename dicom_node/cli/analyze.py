@@ -25,7 +25,7 @@ def analyze(
     config: Config = None,
 ) -> None:
     """Analyze files without a server. Exits 1 if any file failed."""
-    from dicom_node import UserError, logs
+    from dicom_node import UserError, logs, memory
     from dicom_node.analyze.analysis import Analysis, analyze
     from dicom_node.config.loading import load_settings
     from dicom_node.models.shelf import serving
@@ -41,6 +41,7 @@ def analyze(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     ensemble = Ensemble.load(serving(settings), settings.runtime, MANY if len(files) > 8 else ONE)
+    memory.keep_freed_blocks()
 
     def one(file: str) -> Analysis:
         analysis = analyze(Path(file), ensemble)
