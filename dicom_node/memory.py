@@ -14,6 +14,6 @@ def keep_freed_blocks() -> None:
 
 
 def give_back() -> None:
-    """What loading left behind."""
+    """What loading left behind, and the gaps that thousands of images leave in the heap."""
     if _glibc:
         _glibc.malloc_trim(0)
