@@ -66,7 +66,7 @@ def _halves(trunk: openvino.Model) -> list[openvino.Model]:
                 places.append((done, node.output(0)))
             waiting.remove(node.get_instance_id())
             waiting |= {one.get_node().get_instance_id() for out in node.outputs() for one in out.get_target_inputs()}
-    if not places:
+    if not (places := [place for place in places if place[0] < done]):  # the others lie in its top
         return [trunk]
     _, middle = min(places, key=lambda place: abs(2 * place[0] - done))
     # With channels last, as the CPU holds them, the grid crosses without being rearranged.

@@ -69,6 +69,19 @@ def test_network_cut_into_trunks_gives_what_it_gave_whole(monkeypatch, cores, po
     np.testing.assert_allclose([one["joined"][0] for one in found], expected, atol=1e-5 * abs(expected).max())
 
 
+def test_trunk_is_not_halved_inside_its_top():
+    picture, ends = ops.parameter([1, 8, 8, 1], np.float32), []
+    for width in (2, 3):
+        weights = np.ones((width, 1, 3, 3), np.float32)
+        grid = ops.convolution(ops.transpose(picture, [0, 3, 1, 2]), weights, [1, 1], [0, 0], [0, 0], [1, 1])
+        mean = ops.reduce_mean(grid, [1, 2, 3], False)
+        ends.append(ops.relu(ops.concat([mean, ops.negative(mean)], 0)))
+    (both := ops.add(*ends)).output(0).get_tensor().set_names({"both"})
+    parts = split(openvino.Model([both], [picture]))
+    assert len(parts) == 3
+    assert OpenVinoRuntime(parts)(np.ones((1, 8, 8), np.float32))["both"].tolist() == [18, 0]
+
+
 FIRST_CALLS = """
 import sys, threading, numpy, openvino
 from concurrent.futures import ThreadPoolExecutor
