@@ -1,15 +1,15 @@
 """A model is a folder: `model.json`, which says what the outputs mean, and the weights that were trained."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from inference.architectures import ARCHITECTURES, ModelError, Published
+from inference.validation import written_as
 
 DEFAULT = Path(__file__).parent / "default_model"
 DESCRIPTION, WEIGHTS, CARD, GATE = "model.json", "weights.safetensors", "card.md", "gate"
@@ -17,22 +17,12 @@ FILES = (DESCRIPTION, WEIGHTS, CARD, f"{GATE}/{DESCRIPTION}", f"{GATE}/{WEIGHTS}
 PRIVATE_SCHEME = "99DICOMNODE"
 FORMAT: Final = 2
 
-
-def _written_as(pattern: str, rule: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"must be {rule}")
-        return text
-
-    return AfterValidator(check)
-
-
 # Results are written in the source image's character set, and all of those have ASCII in common.
-Label = Annotated[str, _written_as(r"[ -\[\]-~]{1,64}", "1 to 64 ASCII characters: no accents, and no backslash")]
+Label = Annotated[str, written_as(r"[ -\[\]-~]{1,64}", "1 to 64 ASCII characters: no accents, and no backslash")]
 Sentence = Annotated[
-    str, _written_as(r"[ -~]{1,300}", "one line of 1 to 300 ASCII characters: no accents or curly quotes")
+    str, written_as(r"[ -~]{1,300}", "one line of 1 to 300 ASCII characters: no accents or curly quotes")
 ]
-Identifier = Annotated[str, _written_as(r"[a-z][a-z0-9_]{0,39}", "up to 40 of a-z, 0-9 and _, beginning with a letter")]
+Identifier = Annotated[str, written_as(r"[a-z][a-z0-9_]{0,39}", "up to 40 of a-z, 0-9 and _, beginning with a letter")]
 Layout = Literal["torchvision", "keras"]
 
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -9,18 +10,11 @@ import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath, SecretStr, model_validator
 
 from dicom_node import NAME
+from inference.validation import written_as
 
 MIB = 2**20
 CERTIFIED = "cert:"
-
-
-def _text(pattern: str, expected: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value.strip()):
-            raise ValueError(f"{value!r} is not {expected}")
-        return value.strip()
-
-    return AfterValidator(check)
+_text = partial(written_as, tidy=str.strip)
 
 
 def _secret(pattern: str, expected: str) -> AfterValidator:
