@@ -24,12 +24,12 @@ def _fold_colour(network: openvino.Model, stem: openvino.Node) -> None:
     if _lineage(shift, 2) != ["Add", "Convolution"] or list(_source(shift).get_input_shape(1)) != [3, 1, 1, 1]:
         return
     to_colour = _source(shift)
-    # What the stem gives for a black picture is not one number a channel: its padding is not shifted.
+    # What the stem gives for a black picture need not be one number a channel: its padding is not shifted.
     weights, gains, black = _for_black(network, stem.input_value(1), to_colour.input_value(1), stem.output(0))
     gray = to_colour.input_value(0)
     if padding:  # not with zeros proper, which OpenVINO would move into the convolution, where they cost far more
         gray = ops.pad(gray, padding.input_value(1), padding.input_value(2), "constant", np.float32(1e-20))
-    elif (black == black[..., :1, :1]).all():
+    elif (black == black[..., :1, :1]).all():  # an unpadded stem's is, and then it is a mere bias
         black = black[..., :1, :1].copy()
     folded = ops.convolution(gray, np.einsum("ocyx,c->oyx", weights, gains.ravel())[:, None], **stem.get_attributes())
     stem.output(0).replace(ops.add(folded, black).output(0))

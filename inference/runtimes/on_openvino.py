@@ -34,7 +34,8 @@ class OpenVinoRuntime:
         settings |= {"NUM_STREAMS": callers[0]} if callers[0] > 1 else {"PERFORMANCE_HINT": "LATENCY"}
         self._threads: ThreadPoolExecutor | None = None
         # Cores that share a layer wait for each other. With enough trunks, each has its own.
-        if callers[0] == 1 and len(parts) > CORES + 1:
+        # Two of the parts are no trunks of their own: the head, and the second half of the cheapest.
+        if callers[0] == 1 and len(parts) - 2 >= CORES:
             settings["INFERENCE_NUM_THREADS"], self._threads = 1, ThreadPoolExecutor(max(CORES - 1, 1))
         with ThreadPoolExecutor(CORES) as pool:
             compiled = pool.map(lambda part: _compile(part, settings), parts)

@@ -33,9 +33,9 @@ def test_file_holds_its_last_filling_whatever_came_before(spool, fillings):
 def test_draft_that_is_not_saved_and_a_batch_that_fails_leave_nothing(spool):
     with spool.saving() as batch:
         batch.drafts["unused"].fill(PIECES)
-    with pytest.raises(ZeroDivisionError), spool.saving() as batch:
+    with pytest.raises(TypeError), spool.saving() as batch:
         batch.save("first", PIECES)
-        batch.save("second", [bytes(1 // 0)])
+        batch.save("second", [PIECES[0], "not bytes"])
     assert list(spool.files()) == []
 
 
