@@ -81,3 +81,14 @@ def test_thresholds_are_raised_together_until_every_set_of_normal_chests_meets_t
     assert 0.03 <= np.mean(["positive" in one for one in calls]) <= 0.05
     assert 0.7 <= np.mean([one == {"negative"} for one in calls]) <= 0.72
     assert result[2] == findings[2]
+
+
+def test_false_alarms_of_one_finding_do_not_cost_a_quiet_one_its_sensitivity():
+    from training.fitting.normals import raised
+    from training.recipe import Normals
+
+    random, findings = np.random.default_rng(0), [plain("noisy", 0.1, 0.2), plain("quiet", 0.1, 0.2)]
+    normals = [{"noisy": random.normal(-2, 1, 1), "quiet": random.normal(-6, 1, 1)} for _ in range(60)]
+    normals[0]["quiet"][:] = 3  # a "normal" chest that has the finding
+    noisy, quiet = raised(findings, [normals], Normals(manifests=["one"], any_positive=0.04))
+    assert noisy.thresholds[1] > 0.3 and quiet == findings[1]

@@ -1,43 +1,47 @@
 """Thresholds that are set together, on normal chests."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from inference.bundle import Finding, Result
-from inference.fusion import decide
+from inference.fusion import Score, decide
 from training.recipe import Normals
 
 Logits = dict[str, np.ndarray]
 """One image's, by learned finding and member."""
-LEVELS = np.linspace(0, 1, 401)
+STEP = 0.05  # the share of a finding's false alarms that goes at a time
 
 
 def raised(findings: Sequence[Finding], sets: Sequence[Sequence[Logits]], aims: Normals) -> list[Finding]:
-    """Each threshold goes up to the same quantile of its finding's scores: the lowest that meets the aims in every set.
+    """Until every set meets the aims, the finding with the most false alarms gives some of them up.
 
-    A threshold that is higher already stays, so the finding with the most sensitive aim takes the false alarms.
+    A finding that seldom fires on a normal chest keeps its thresholds, and so its sensitivity.
     """
-    scores = [decide(findings, logits) for normals in sets for logits in normals]
-    spread = [np.array([one[finding.name].probability for one in scores]) for finding in findings]
+    result = list(findings)
+    steps = (1, {Result.POSITIVE}, aims.any_positive), (0, set(Result) - {Result.NEGATIVE}, 1 - aims.nothing_found)
+    for which, unwanted, allowed in steps:
+        for normals in sets:
+            while True:
+                scores = [decide(result, logits) for logits in normals]
+                if np.mean([any(one.result in unwanted for one in chest.values()) for chest in scores]) <= allowed:
+                    break
+                if not _raise_the_noisiest(result, which, scores):
+                    break
+    return result
 
-    def at(low: float, high: float) -> list[Finding]:
-        result = []
-        for finding, values in zip(findings, spread, strict=True):
-            floors = np.nextafter(np.quantile(values, (low, high)), 1)
-            result.append(finding.with_thresholds(*np.maximum.accumulate(np.maximum(finding.thresholds, floors))))
-        return result
 
-    def worst(changed: list[Finding], unwanted: set[Result]) -> float:
-        results = [[{one.result for one in decide(changed, logits).values()} for logits in normals] for normals in sets]
-        return max(float(np.mean([bool(one & unwanted) for one in normals])) for normals in results)
-
-    def lowest(meets: Callable[[float], bool]) -> float:
-        return float(
-            LEVELS[min(bisect_left(range(len(LEVELS)), True, key=lambda at: meets(float(LEVELS[at]))), len(LEVELS) - 1)]
-        )
-
-    high = lowest(lambda level: worst(at(0, level), {Result.POSITIVE}) <= aims.any_positive)
-    flagged = {Result.POSITIVE, Result.INDETERMINATE}
-    return at(lowest(lambda level: worst(at(level, high), flagged) <= 1 - aims.nothing_found), high)
+def _raise_the_noisiest(findings: list[Finding], which: int, scores: list[dict[str, Score]]) -> bool:
+    """`which` of the two thresholds. False if no chest reaches it any more: only the members' disagreement is left."""
+    by_finding = np.transpose([[one.probability for one in chest.values()] for chest in scores])
+    alarms = [
+        column[(column >= finding.thresholds[which]) & (not finding.derived_from)]
+        for finding, column in zip(findings, by_finding, strict=True)
+    ]
+    index = int(np.argmax([len(one) for one in alarms]))
+    if not len(alarms[index]):
+        return False
+    thresholds = list(findings[index].thresholds)
+    thresholds[which] = np.nextafter(np.quantile(alarms[index], STEP, method="lower"), 2)
+    findings[index] = findings[index].with_thresholds(*np.maximum.accumulate(thresholds))
+    return True
