@@ -18,10 +18,10 @@ import openvino
 from openvino import opset13 as ops
 
 from benchmarks.rig import milliseconds, rate_on_every_core, round_trip, store, studies
-from inference.bundle import Bundle, Preprocessing
+from inference.bundle import Bundle
 from inference.runtimes.compilation import compiled
 from inference.runtimes.on_openvino import OpenVinoRuntime
-from inference.runtimes.quantization import quantized
+from inference.runtimes.quantization import measure_ranges, quantized
 from inference.threads import MANY
 from tests.support.node import NodeProcess
 from tests.support.peers import Archive
@@ -39,7 +39,7 @@ def networks_floor() -> float:
         grid = ops.relu(ops.convolution(grid, weights, [1, 1], [1, 1], [1, 1], [1, 1]))
     grid.output(0).get_tensor().set_names({"grid"})
     ideal = openvino.Model([grid], [picture])
-    run = OpenVinoRuntime(quantized(ideal, Preprocessing(size=224)), "int8", MANY)
+    run = OpenVinoRuntime(quantized(ideal, measure_ranges(ideal, np.ones((1, 224, 224), np.float32))), "int8", MANY)
     each = 1000 / rate_on_every_core(partial(run, np.ones((1, 224, 224), np.float32)))
     served = openvino.Core().read_model(compiled(Bundle.open()) / "f32.xml")
     return each * multiplications(served) / multiplications(ideal)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from inference.wrapped.network import WrappedNetwork
 
 # How far each output may lie from what it was when the bundle was made: in float32, and in any other precision.
-SELF_TEST_TOLERANCES = {"logits": (0.05, 0.3), "measures": (0.05, 0.3), "view": (0.01, 0.03), "wrapped": (0.03, 0.03)}
+SELF_TEST_TOLERANCES = {"logits": (0.02, 0.3), "measures": (0.02, 0.3), "view": (0.005, 0.03), "wrapped": (0.03, 0.03)}
 VIEW_LOG_ODDS = (0, 0.6)  # on top of that, since a probability far from 0 and 1 moves most
 
 

@@ -111,7 +111,8 @@ def train(recipe: Recipe, plan: Plan, out: Path, without: Collection[str], notes
     }
     if recipe.int8:
         cases = [one.case for one in sample([one for one in validation.outcomes if one.case.is_frontal], recipe.int8)]
-        description, figures["int8"] = try_int8(out, cases)
+        for_ranges = sorted(plan.select(plan.teaching), key=lambda case: case.order)[:SAMPLE]
+        description, figures["int8"] = try_int8(out, for_ranges, cases)
     write_report(out, description, figures, validation.outcomes, validation.headline())
     write_card(out, description, figures, recipe)
     shutil.rmtree(out / UNFINISHED)

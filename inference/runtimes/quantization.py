@@ -1,6 +1,7 @@
-"""The backbones' convolutions in int8. The heads and the gate stay in float."""
+"""A network's convolutions in int8. The heads and the gate stay in float."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import openvino
@@ -11,27 +12,42 @@ from inference.phantom import phantom
 from inference.preprocessing import prepare
 
 HEADROOM = 1.25
+RANGES = "int8."
+"""What their names begin with, among a bundle's weights."""
+Ranges = Mapping[str, np.ndarray]
+"""The highest value in each input channel of a convolution. Each is named by a digest of that convolution's weights,
+since OpenVINO's own names and order change between its releases."""
 
 
-def quantized(network: openvino.Model, preprocessing: Preprocessing) -> openvino.Model:
-    """The ranges come from generated chests, which every machine has."""
-    network = network.clone()
-    chosen = [node for node in network.get_ordered_ops() if _is_inner_convolution(node)]
-    probes = [node.input_value(0) for node in chosen] + [node.input_value(1) for node in chosen]
+def measure_ranges(network: openvino.Model, pictures: Iterable[np.ndarray]) -> Ranges:
+    """On prepared pictures. A convolution whose input can be negative gets none, and so stays in float."""
+    kernels = _kernels(network := network.clone())
+    run = _probe(network, [node.input_value(0) for node, _ in kernels.values()])
+    highest, signed = {name: np.zeros(1, np.float32) for name in kernels}, set()
+    for picture in pictures:
+        for name, seen in zip(kernels, run(picture[None, ..., None]).to_tuple(), strict=True):
+            highest[name] = np.maximum(highest[name], seen.max(axis=(0, 2, 3)))
+            signed |= {name} if seen.min() < 0 else set()
+    return {name: one for name, one in highest.items() if one.any() and name not in signed}
+
+
+def generated_ranges(network: openvino.Model, preprocessing: Preprocessing) -> Ranges:
+    """Those of generated chests, with which a bundle of format 2 was measured."""
     pictures = [phantom(opacity=0), phantom(opacity=0.9)[:, ::-1].copy(), 1 - phantom()]
-    seen = _probed(network, probes, (prepare(one, preprocessing)[0] for one in pictures))
+    return measure_ranges(network, (prepare(one, preprocessing)[0] for one in pictures))
 
-    for index, node in enumerate(chosen):
-        inputs, weights = np.concatenate([one[index] for one in seen]), seen[0][len(chosen) + index]
-        if inputs.min() < 0 or not inputs.any():
+
+def quantized(network: openvino.Model, ranges: Ranges) -> openvino.Model:
+    network = network.clone()
+    for name, (node, weights) in _kernels(network).items():
+        if name not in ranges:
             continue
-        ceiling = np.float32(HEADROOM) * inputs.max(keepdims=True)
+        highest = ranges[name].reshape(1, -1, 1, 1)
+        ceiling = np.float32(HEADROOM) * highest.max(keepdims=True)
         if weights.shape[2:] == (1, 1):
             # These inputs mix channels of very different sizes. Each gets a scale halfway to its own, which the
             # weights take back.
-            ceiling = HEADROOM * np.sqrt(
-                inputs.max(axis=(0, 2, 3), keepdims=True).clip(inputs.max() / 100) * inputs.max()
-            )
+            ceiling = HEADROOM * np.sqrt(highest.clip(highest.max() / 100) * highest.max())
         levels = ops.fake_quantize(node.input_value(0), 0 * ceiling, ceiling, np.float32(0), np.float32(1), 256)
         node.input(0).replace_source_output(levels.output(0))
         weights = weights * ceiling
@@ -42,8 +58,17 @@ def quantized(network: openvino.Model, preprocessing: Preprocessing) -> openvino
     return network
 
 
-def _is_inner_convolution(node: openvino.Node) -> bool:
-    return bool(node.get_type_name() == "Convolution" and node.get_input_shape(1)[1] > 3)
+def _kernels(network: openvino.Model) -> dict[str, tuple[openvino.Node, np.ndarray]]:
+    """Each convolution but the first, and its weights, by the name of its range."""
+    nodes = [
+        node
+        for node in network.get_ordered_ops()
+        if node.get_type_name() == "Convolution" and node.get_input_shape(1)[1] > 3
+    ]
+    blank = np.zeros(network.input().shape, np.float32)
+    weights = _probe(network, [node.input_value(1) for node in nodes])(blank).to_tuple()
+    names = [RANGES + hashlib.sha256(one.tobytes()).hexdigest()[:16] for one in weights]
+    return dict(zip(names, zip(nodes, weights, strict=True), strict=True))
 
 
 def _balanced(weights: np.ndarray) -> np.ndarray:
@@ -52,10 +77,7 @@ def _balanced(weights: np.ndarray) -> np.ndarray:
     return np.diff(taps.cumsum(axis=2).round(), axis=2, prepend=0).reshape(weights.shape)
 
 
-def _probed(
-    network: openvino.Model, places: Sequence[openvino.Output], pictures: Iterable[np.ndarray]
-) -> list[tuple[np.ndarray, ...]]:
-    """For each prepared picture, the value at each place, in float32."""
+def _probe(network: openvino.Model, places: list[openvino.Output]) -> openvino.CompiledModel:
+    """It gives the value at each place, in float32."""
     probe = openvino.Model([ops.result(place) for place in places], network.get_parameters()).clone()
-    run = openvino.Core().compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    return [run(picture[None, ..., None]).to_tuple() for picture in pictures]
+    return openvino.Core().compile_model(probe, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
