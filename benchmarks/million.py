@@ -3,8 +3,10 @@
 uv run python -m benchmarks.million sqlite|postgresql [STUDIES]
 
 The studies are copies of one, under different names. Only the newest 20,000 and the labelled ones hold its whole JSON.
+Two models have scored the labelled ones, and a second reader has reviewed a tenth of them.
 """
 
+import json
 import sys
 import tempfile
 import time
@@ -14,6 +16,7 @@ from pathlib import Path
 
 from benchmarks.rig import milliseconds
 from dicom_node.store.database import Store
+from inference.bundle import Bundle
 from tests.support.images import as_bytes, chest, radiograph
 from tests.support.node import NodeProcess
 from tests.support.peers import Archive
@@ -26,6 +29,7 @@ TWO_DIGITS = "substr(CAST(101 + i / {} AS TEXT), 2)"
 NAME = " || ".join(PART.format(step) for step in (3, 51, 867, 14739))
 DAY = "(2020 + i / 150000) || " + " || ".join(TWO_DIGITS.format(one) for one in ("12500 % 12", "447 % 28"))
 RESULT = "CASE WHEN {0} % 41 < 3 THEN 'positive' WHEN {0} % 41 < 8 THEN 'indeterminate' ELSE 'negative' END"
+ANSWERS = dict.fromkeys(Bundle.open().description.learned, False)
 COPIES = f"""
 CREATE TEMPORARY TABLE n AS
 WITH RECURSIVE r(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM r WHERE i < :all) SELECT i FROM r;
@@ -50,21 +54,33 @@ SELECT i + 1, i + 1, 'PACS', 'delivered', 1, 0, 0, true, 0, 0 FROM n;
 INSERT INTO audit (at, user_name, user_id, action, job_id, patient)
 SELECT :now, 'reader' || (i % 20), 'reader' || (i % 20), 'opened it', i, i / 3 + 2 FROM n;
 INSERT INTO readings (instance_id, reading, images, origin, reader_id, reader, answers, at)
-SELECT i, i, 1, 'review', 'reader', 'reader', '{{}}', 0 FROM n WHERE :labelled;
+SELECT i, i, 1, 'review', 'reader', 'reader', '{json.dumps(ANSWERS)}', 0 FROM n WHERE :labelled;
+INSERT INTO readings (instance_id, reading, images, origin, reader_id, reader, answers, at)
+SELECT instance_id, reading || 'b', 1, origin, 'second', 'second', answers, 0
+FROM readings WHERE instance_id % 2000 = 0;
+INSERT INTO several_readers SELECT instance_id FROM readings WHERE reader_id = 'second';
 INSERT INTO study_labels SELECT i, finding, CASE WHEN i % 7 = 0 THEN 'yes' ELSE 'no' END
 FROM n CROSS JOIN study_findings WHERE study_id = 1 AND :labelled;
 INSERT INTO study_findings SELECT f.study_id, a.model_digest, f.finding, f.result, f.probability
-FROM study_findings f, analyses a WHERE a.id = 1 AND f.study_id IN (SELECT study_id FROM study_labels)
+FROM study_findings f, analyses a WHERE a.id = 1 AND f.study_id IN (SELECT study_id FROM study_labels);
+INSERT INTO study_findings SELECT study_id, 'candidate', finding, result, probability
+FROM study_findings WHERE model > '';
+INSERT INTO labelled_results (study_id, finding, model, label, study_date, scanner, result, probability)
+SELECT s.id, l.finding, f.model, l.label, s.study_date, s.scanner,
+       CASE WHEN f.model > '' THEN f.result END, CASE WHEN f.model > '' THEN f.probability END
+FROM study_labels l JOIN studies s ON s.id = l.study_id JOIN study_findings f USING (study_id, finding)
 """
 SEARCHES = [
-    *("", "q=A777", "q=ban", "q=DERFISGOR", "q=00333", "q=nobody", "q=zq", "q=ban&result=positive&scanner=Room 3"),
+    *("", "q=A777", "q=ban", "q=DERFISGOR", "q=00333", "q=nobody", "q=ban&result=positive&scanner=Room 3"),
+    *("q=a", "q=ik", "q=zq", "q=ban zq"),
     *("result=positive", "result=not analyzed", "finding=lung_opacity", "scanner=Room 3", "before=5000-"),
     *("from=2021-03-01&to=2021-03-31", "to=2023-01-01&result=positive", f"from={date.today() + timedelta(days=1)}"),
     *("label=any", "label=none", "finding=lung_opacity&label=yes&result=negative"),
     *(f"state={state}" for state in ("failed", "held", "undelivered", "delivered")),
 ]
 PAGES = [*(f"/?{query}" for query in SEARCHES), "/api/studies?q=ban", "/studies/200", "/review", "/performance"]
-PAGES += ["/performance?finding=lung_opacity&threshold=0.3"]
+PAGES += ["/performance?finding=lung_opacity&threshold=0.3", "/performance?from=2021-01-01"]
+PAGES += ["/performance?other=candidate", "/performance?other=candidate&finding=lung_opacity&threshold=0.3"]
 PAGES += ["/drift", "/status", "/model", "/account", "/audit", "/audit?patient=P10000777", "/audit?user=reader7"]
 
 

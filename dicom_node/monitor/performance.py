@@ -20,7 +20,7 @@ def local_figures(
 ) -> dict[str, Figures]:
     """For each finding; or, of one finding, for each `month` of the study date or each `scanner`."""
     cells: dict[str, Cells] = defaultdict(Counter)
-    for group, label, result, count in label_counts.counts(connection, model, scope, by, finding):
+    for (group, label, result), count in label_counts.counts(connection, model, scope, by, finding).items():
         cells[group][label, result] = count
     return {group: _figures(cells[group]) for group in sorted(cells)}
 
@@ -58,11 +58,10 @@ def comparison(connection: Connection, model: str, other: str, scope: Scope) -> 
 
 def at_threshold(connection: Connection, model: str, finding: str, threshold: float, scope: Scope) -> Figures:
     """If this one threshold had divided positive from negative."""
-    every, above = (label_counts.reaching(connection, model, finding, limit, scope) for limit in (0, threshold))
     cells: Cells = Counter()
-    for label in (YES, NO):
-        cells[label, "positive"] = above.get(label, 0)
-        cells[label, "negative"] = every.get(label, 0) - above.get(label, 0)
+    for label, reaches, count in label_counts.reaching(connection, model, finding, threshold, scope):
+        if label in (YES, NO):
+            cells[label, "positive" if reaches else "negative"] = count
     return _figures(cells)
 
 
@@ -70,9 +69,9 @@ def agreement(connection: Connection, scope: Scope) -> dict[str, Figures]:
     """By finding, between a study's first two blind reviews, where both say yes or no. `kappa` is Cohen's."""
     pairs: dict[str, Counter[tuple[bool, bool]]] = defaultdict(Counter)
     for _, rows in groupby(label_counts.blind_answers(connection, scope), lambda row: row.study_id):
-        first, second, *_ = {row.reader_id: row.answers for row in rows}.values()
-        for finding, answer in first.items():
-            if None not in (pair := (answer, second.get(finding))):
+        first, *others = {row.reader_id: row.answers for row in rows}.values()
+        for finding, answer in first.items() if others else ():
+            if None not in (pair := (answer, others[0].get(finding))):
                 pairs[finding][pair] += 1
     return {finding: _agreement(said) for finding, said in pairs.items()}
 

@@ -1,52 +1,65 @@
 """Labels against results, counted by the database."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import Connection, Row, and_, exists, func, literal_column, select
 
 from dicom_node.domain.reading import NO, REVIEW, YES
-from dicom_node.store.schema import analyses, instances, readings, studies, study_findings, study_labels
+from dicom_node.store.answers import NO_MODEL
+from dicom_node.store.dialects import Unindexed
+from dicom_node.store.schema import (
+    analyses,
+    instances,
+    labelled_results,
+    readings,
+    several_readers,
+    studies,
+    study_findings,
+)
 from dicom_node.store.study_list import Scope
 
-_label, _found = study_labels.c, study_findings.c
-_LABELLED = study_labels.join(studies)
-
-
+_its, _found = labelled_results.c, study_findings.c
 GROUPS = {
-    "finding": _label.finding,
-    "month": func.substr(studies.c.study_date, literal_column("1"), literal_column("6")),
-    "scanner": studies.c.scanner,
+    "finding": _its.finding,
+    "month": func.substr(_its.study_date, literal_column("1"), literal_column("6")),
+    "scanner": _its.scanner,
 }
 
 
-def _scored_by(model: str, table: Any = study_findings) -> Any:
-    return and_(table.c.study_id == _label.study_id, table.c.model == model, table.c.finding == _label.finding)
-
-
-def counts(connection: Connection, model: str, scope: Scope, by: str, finding: str | None = None) -> list[Any]:
-    """One of GROUPS' values, a label, a result, and the number of studies. The result is None where there is none."""
-    keys, conditions = [GROUPS[by], _label.label, _found.result], scope.conditions()
-    labelled = _LABELLED if conditions or by != "finding" else study_labels
-    query = select(*keys, func.count()).select_from(labelled.outerjoin(study_findings, _scored_by(model)))
-    query = query.where(*conditions, *([_label.finding == finding] if finding else []))
+def _counted(connection: Connection, models: list[str], scope: Scope, finding: str | None, *keys: Any) -> list[Any]:
+    query = select(*keys, func.count()).where(_its.model.in_(models), *scope.conditions(labelled_results))
+    query = query.where(_its.finding == finding) if finding else query
     return list(connection.execute(query.group_by(*keys)))
+
+
+def counts(
+    connection: Connection, model: str, scope: Scope, by: str, finding: str | None = None
+) -> Counter[tuple[str, str, str | None]]:
+    """Studies by one of GROUPS' values, label and result. The result is None where the model has given none."""
+    keys = [_its.model, GROUPS[by], _its.label, _its.result]
+    found = Counter[tuple[str, str, str | None]]()
+    for _, group, label, result, count in _counted(connection, [NO_MODEL, model], scope, finding, *keys):
+        found[group, label, result] += count
+        if result:  # these studies are among the rows with no model too
+            found[group, label, None] -= count
+    return found
 
 
 def side_by_side(connection: Connection, model: str, other: str, scope: Scope) -> list[Any]:
     """Over what both scored: a finding, a label, each model's result, and the number of studies."""
-    theirs = study_findings.alias()
-    keys = [_label.finding, _label.label, _found.result, theirs.c.result]
-    both = _LABELLED.join(study_findings, _scored_by(model)).join(theirs, _scored_by(other, theirs))
-    query = select(*keys, func.count()).select_from(both).where(_label.label.in_((YES, NO)), *scope.conditions())
-    return list(connection.execute(query.group_by(*keys)).all())
+    theirs = labelled_results.alias()
+    keys = [_its.finding, _its.label, _its.result, theirs.c.result]
+    same = and_(theirs.c.study_id == _its.study_id, theirs.c.finding == _its.finding, theirs.c.model == other)
+    query = select(*keys, func.count()).join_from(labelled_results, theirs, same)
+    query = query.where(_its.model == model, _its.label.in_((YES, NO)), *scope.conditions(labelled_results))
+    return list(connection.execute(query.group_by(*keys)))
 
 
-def reaching(connection: Connection, model: str, finding: str, threshold: float, scope: Scope) -> dict[str, int]:
-    """By label, how many studies have a number at or above the threshold."""
-    query = select(_label.label, func.count()).select_from(_LABELLED.join(study_findings, _scored_by(model)))
-    query = query.where(_label.finding == finding, _found.probability >= threshold, *scope.conditions())
-    return dict(connection.execute(query.group_by(_label.label)).all())
+def reaching(connection: Connection, model: str, finding: str, threshold: float, scope: Scope) -> list[Any]:
+    """A label, whether the study's number is at or above the threshold, and the number of studies."""
+    return _counted(connection, [model], scope, finding, _its.label, (_its.probability >= threshold).label("reaches"))
 
 
 def models(connection: Connection) -> dict[str, str]:
@@ -61,11 +74,11 @@ def models(connection: Connection) -> dict[str, str]:
 
 
 def blind_answers(connection: Connection, scope: Scope) -> Iterator[Row[Any]]:
-    """Of the studies that several readers have reviewed: `study_id`, `reader_id` and `answers`, study by study."""
-    blind = select(instances.c.study_id).select_from(readings.join(instances))
-    blind = blind.where(readings.c.origin == REVIEW, readings.c.withdrawn_at.is_(None))
-    readers = func.min(readings.c.reader_id) != func.max(readings.c.reader_id)
-    several = blind.group_by(instances.c.study_id).having(readers).correlate(None)
-    in_scope = exists().where(studies.c.id == instances.c.study_id, *scope.conditions())
-    query = blind.add_columns(*readings.c["reader_id", "answers"]).where(instances.c.study_id.in_(several), in_scope)
-    return iter(connection.execute(query.order_by(instances.c.study_id, readings.c.id)))
+    """Of the studies that several readers have read: `study_id`, `reader_id` and `answers`, study by study."""
+    several = select(several_readers.c.study_id)
+    if conditions := scope.conditions():
+        several = several.where(exists().where(studies.c.id == several_readers.c.study_id, *conditions))
+    query = select(instances.c.study_id, *readings.c["reader_id", "answers"]).select_from(readings.join(instances))
+    query = query.where(instances.c.study_id.in_(several), Unindexed(readings.c.origin) == REVIEW)
+    query = query.where(readings.c.withdrawn_at.is_(None)).order_by(instances.c.study_id, readings.c.id)
+    return iter(connection.execute(query).all())

@@ -10,6 +10,7 @@ from sqlalchemy import (
     Column,
     Double,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     MetaData,
@@ -18,7 +19,7 @@ from sqlalchemy import (
     false,
 )
 
-REVISION = "0005"
+REVISION = "0006"
 UNFINISHED = ("pending", "uncommitted", "refused")
 """The states of a delivery that is not over."""
 metadata = MetaData()
@@ -276,7 +277,7 @@ reviews = Table(
     Column("wants_second", Boolean, nullable=False, default=False, index=True),
 )
 
-# These two follow from the analyses and the readings. `answers.refresh` writes them.
+# These four follow from the analyses and the readings. `answers.refresh` writes them.
 study_findings = Table(
     "study_findings",
     metadata,
@@ -298,6 +299,26 @@ study_labels = Table(
     Index("ix_study_labels_label", "label", "finding", "study_id"),
     sqlite_with_rowid=False,
 )
+
+# All that Performance counts, so that it reads none of the large tables.
+labelled_results = Table(
+    "labelled_results",
+    metadata,
+    Column("study_id", Id, primary_key=True),
+    Column("finding", Text, primary_key=True),
+    Column("model", Text, primary_key=True, doc="a digest; each label also has a row with no model and no result"),
+    Column("label", Text, nullable=False),
+    Column("study_date", Text, nullable=False),
+    Column("scanner", Key, nullable=False),
+    Column("result", Text),
+    Column("probability", Double),
+    ForeignKeyConstraint(["study_id", "finding"], list(study_labels.primary_key), ondelete="CASCADE"),
+    Index("ix_labelled_results_model", "model", "finding", "label", "result", "study_date", "scanner", "probability"),
+    sqlite_with_rowid=False,
+)
+
+# The studies that have had blind reviews by more than one reader, withdrawn or not.
+several_readers = Table("several_readers", metadata, _owner("study_id", "studies", primary_key=True))
 
 tallies = Table(
     "tallies",

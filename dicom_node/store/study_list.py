@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, exists, false, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Table, and_, exists, false, func, literal, select, tuple_
 
 from dicom_node.domain.analysis import RESULTS, merged, most_serious
 from dicom_node.domain.job import Job
@@ -59,10 +59,11 @@ class Scope:
         first, last = (day and day.isoformat().replace("-", "") for day in (self.first_day, self.last_day))
         return column.between(first or "0", last or "99999999")
 
-    def conditions(self) -> list[_Condition]:
+    def conditions(self, table: Table = studies) -> list[_Condition]:
         """For a query that is walked by another index."""
-        found = [self.dates(Unindexed(studies.c.study_date))] if self.first_day or self.last_day else []
-        return found + ([Unindexed(studies.c.scanner) == self.scanner] if self.scanner else [])
+        found = [self.dates(Unindexed(table.c.study_date))] if self.first_day or self.last_day else []
+        scanner = literal(self.scanner, table.c.scanner.type)
+        return found + ([Unindexed(table.c.scanner) == scanner] if self.scanner else [])
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def page(
 ) -> list[Row[Any]]:
     """The rows of the next studies beyond a place, older or newer. They are given the newest first."""
     source, order, narrowing = _access_path(connection, search)
-    query = select(studies).select_from(source).where(*narrowing, *_conditions(search))
+    query = select(studies).select_from(source).where(*narrowing, *_conditions(search, connection.dialect.name))
     if beyond:
         key, limit = tuple_(*order), tuple_(*beyond[: len(order)][::-1])
         query = query.where(key < limit if older else key > limit)
@@ -94,7 +95,7 @@ def page(
 def _access_path(connection: Connection, search: Search) -> tuple[Any, list[Any], list[_Condition]]:
     """The tables, the order and the one indexed condition by which the list is walked. The narrowest comes first."""
     by_id, scope = [studies.c.id], search.scope
-    if indexed := [word for word in words(search.text) if len(word) >= text_search.PIECE]:
+    if indexed := words(search.text):
         if connection.dialect.name != "sqlite":
             return studies, by_id, []
         index = text_search.INDEX
@@ -118,8 +119,8 @@ def _has_result(column: ColumnElement[str], result: str) -> _Condition:
     return column.is_(None) if result == NOT_ANALYZED else column == result
 
 
-def _conditions(search: Search) -> list[_Condition]:
-    found = search.scope.conditions() + [text_search.contains(word) for word in words(search.text)]
+def _conditions(search: Search, dialect: str) -> list[_Condition]:
+    found = search.scope.conditions() + text_search.contains(words(search.text), dialect)
     if search.text.strip() and not words(search.text):
         found.append(false())
     if search.result and search.finding:

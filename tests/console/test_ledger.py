@@ -5,11 +5,13 @@ from datetime import date
 import pytest
 
 from dicom_node import UserError
+from dicom_node.domain.analysis import RESULTS
 from dicom_node.domain.reading import AMENDMENT, IMPORT, OPINION, REVIEW, Reader, Reading, truth
 from dicom_node.monitor import labels, performance, review
 from dicom_node.store import accounts, audit, candidates, readings, study_list
 from dicom_node.store.study_list import Scope, Search
 from dicom_node.workflow import requests
+from dicom_node.workflow.purge import purge
 from tests.support.records import add_image, record
 
 ONE_STUDY = {"PatientID": "P", "StudyInstanceUID": "1.2"}
@@ -71,6 +73,8 @@ def test_second_and_third_readers_get_a_study_and_an_answer_can_be_undone_amende
     assert do(store, review.draw, fourth) is None
     agreement = do(store, performance.agreement, Scope())["opacity"]
     assert (agreement["count"], agreement["of"]) == (0, 1)
+    assert do(store, performance.agreement, Scope(scanner=job.identity.scanner)) == {"opacity": agreement}
+    assert do(store, performance.agreement, Scope(scanner="another")) == {}
 
     images = do(store, study_list.scored_images, job.study.id)
     assert do(store, labels.record_in_sight, images, third, {"opacity": False}) == AMENDMENT
@@ -84,6 +88,8 @@ def test_second_and_third_readers_get_a_study_and_an_answer_can_be_undone_amende
     assert [(one.reader.name, one.withdrawn_by) for one in ledger] == [
         ("a", "a"), ("a", None), ("b", None), ("c", "c"), ("c", "c")
     ]  # fmt: skip
+    do(store, labels.withdraw, do(store, readings.last_review, second.id), second)
+    assert do(store, performance.agreement, Scope()) == {}
 
 
 def test_review_skips_what_is_labelled_or_was_opened_and_frees_a_leavers_study(store):
@@ -135,10 +141,16 @@ def test_figures_by_month_scanner_model_and_threshold_and_each_cell_is_a_search(
     assert {month: one["studies"] for month, one in months.items()} == {"202601": 3, "202602": 3}
     assert [one["studies"] for one in scanners.values()] == [4, 2]
     february = Scope(date(2026, 2, 1), date(2026, 2, 28))
-    for label, results in months["202602"]["cells"].items():
-        for result, count in results.items():
-            search = Search("", february, "opacity", result, label, model="first")
-            assert len(do(store, study_list.page, search, 50, None)) == count
+
+    def listed(label, result):
+        return len(do(store, study_list.page, Search("", february, "opacity", result, label, model="first"), 50, None))
+
+    cells = {label: {result: listed(label, result) for result in RESULTS} for label in ("yes", "no")}
+    assert (
+        cells
+        == months["202602"]["cells"]
+        == do(store, performance.local_figures, "first", february)["opacity"]["cells"]
+    )
     lower = do(store, performance.at_threshold, "first", "opacity", 0.2, Scope())
     assert (lower["sensitivity"]["count"], lower["specificity"]["count"]) == (2, 1)
 
@@ -150,3 +162,18 @@ def test_figures_by_month_scanner_model_and_threshold_and_each_cell_is_a_search(
     assert scored == list(range(1, 8))
     both = do(store, performance.comparison, "first", "second", Scope())["opacity"]
     assert [(one["studies"], one["sensitivity"]["count"]) for one in both.values()] == [(5, 0), (5, 2)]
+    assert do(store, performance.local_figures, "second", Scope())["opacity"]["not_scored"] == 1
+
+
+def test_figures_follow_a_corrected_date_and_scanner_and_a_purge(store):
+    def groups():
+        return [list(do(store, performance.local_figures, "first", Scope(), by)) for by in ("month", "scanner")]
+
+    same = ONE_STUDY | {"SOPInstanceUID": "1.2.3"}
+    job = add_image(store, record(opacity=0.9), StudyDate="20260115", StationName="Room 1", **same)
+    do(store, labels.record, [job], Reader("a", "a"), REVIEW, {"opacity": True})
+    assert groups() == [["202601"], [job.identity.scanner]]
+    job = add_image(store, record(opacity=0.9), StudyDate="20260215", StationName="Room 2", **same)
+    assert groups() == [["202602"], [job.identity.scanner]]
+    purge(store, "P")
+    assert groups() == [[], []]

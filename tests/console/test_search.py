@@ -32,12 +32,25 @@ def test_part_of_a_name_or_number_is_found_in_any_case_and_with_or_without_accen
         add_image(store, record(opacity=0.1), PatientName=name, PatientID=number, AccessionNumber=accession)
     wanted = {
         "A": ["MULLER", "müll", "jose muller", "Lüdenscheidt, JOSÉ", "mu\u0308ller", "2345", " 00123456 "],
-        "B": ["obrien", "O\u2019Brien", "lucja", "xy771", "77/1", "y-7"],
-        "C9%_": ["王", "小明", "王小明", "c9"],
+        "B": ["obrien", "O\u2019Brien", "lucja", "xy771", "77/1", "y-7", "x", "łu ob", "obrien b"],
+        "C9%_": ["王", "小明", "王小明", "c9", "9", "明 c"],
     }
     for accession, texts in wanted.items():
         assert {text: accessions(store, text) for text in texts} == {text: [accession] for text in texts}
-    for text in ["muller lucja", "rellum", "%", "_", '"', "' OR 1=1 --", "mul* NOT x", "\0\0"]:
+    for text in [
+        "muller lucja",
+        "rellum",
+        "zq",
+        "q",
+        "明小",
+        "muller x",
+        "%",
+        "_",
+        '"',
+        "' OR 1=1 --",
+        "mul* NOT x",
+        "\0\0",
+    ]:
         assert accessions(store, text) == [], text
 
 
@@ -46,7 +59,7 @@ def test_a_corrected_name_is_found_and_a_purged_one_leaves_no_piece_in_the_index
     for name in ("Jqxzwk", "Vkqjxz"):
         add_image(store, record(opacity=0.1), PatientName=name, **same)
     add_image(store, record(opacity=0.1), PatientName="Other")
-    assert (accessions(store, "jqxzwk"), accessions(store, "vkqjxz")) == ([], ["A"])
+    assert [accessions(store, text) for text in ("jqxzwk", "zw", "vkqjxz", "vk")] == [[], [], ["A"], ["A"]]
     purge(store, "P")
     assert accessions(store, "vkqjxz") == [] and len(accessions(store, "other")) == 1
     if not database:
@@ -93,12 +106,13 @@ def test_study_is_one_row_with_its_current_answer_and_each_filter_finds_it(store
         ("A", {"finding": "opacity", "label": "no", "result": "positive", "model": "first"}),
         ("", {"finding": "opacity", "label": "no", "result": "positive", "model": "another"}),
         ("E", {"state": "held"}), ("B", {"state": "undelivered"}), ("A", {"state": "delivered"}),
+        ("", {"scope": Scope(scanner="\0")}),
         ("", {"state": "refused"}), ("E", {"text": "secret", "state": "held", "scope": Scope(date(2025, 1, 1))}),
     ]  # fmt: skip
     assert [("".join(accessions(store, **search)), search) for _, search in expected] == expected
 
 
-@pytest.mark.parametrize("search", [Search(), Search("secret"), Search(scope=Scope(date(2026, 1, 1)))])
+@pytest.mark.parametrize("search", [Search(), Search("secret"), Search("se"), Search(scope=Scope(date(2026, 1, 1)))])
 def test_pages_lead_to_the_oldest_study_and_back(store, search):
     for number in range(7):
         add_image(store, record(opacity=0.1), StudyDate=f"2026010{1 + number % 3}")

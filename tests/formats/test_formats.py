@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from dicom_node import UserError
 from dicom_node.config.settings import Retention
+from dicom_node.monitor import performance
 from dicom_node.store import accounts, answers, readings, schema, study_list
 from dicom_node.store.database import Store
 from dicom_node.workflow import retention
@@ -40,8 +41,7 @@ def test_bundle_of_format_1_scores_as_it_did(tmp_path, kind):
 
 def test_bundle_of_format_2_scores_as_it_did(tmp_path):
     model = Ensemble.load(Bundle.open(bundle_2.write(tmp_path / "bundle")), "openvino")
-    for name, outputs in model.phantom_outputs().items():
-        assert outputs == pytest.approx(bundle_2.SELF_TEST[name], abs=0.002)
+    assert model.phantom_outputs() == {name: pytest.approx(one, abs=0.002) for name, one in bundle_2.SELF_TEST.items()}
     assert model.predict_ungated(phantom()).scores["lung_opacity"].probability == pytest.approx(
         bundle_2.PROBABILITY, abs=1e-3
     )
@@ -62,8 +62,9 @@ def test_migration_keeps_every_value_and_a_copy_of_what_was(tmp_path, dump):
         after = contents(folder / "node.sqlite")
         for table in ("node", "users", "credentials", "audit", "events", "results", "deliveries", "tallies"):
             assert all(old.items() <= new.items() for old, new in zip(before[table], after[table], strict=True))
-        for old, new in zip(before.get("jobs", ()), after["analyses"], strict="jobs" in before):
-            assert all(old[key] == new[key] for key in old.keys() & new.keys())
+        for old, new in zip(before.get("jobs") or before["analyses"], after["analyses"], strict=True):
+            assert {"id", "status", "findings"} <= (shared := old.keys() & new.keys())
+            assert {key: old[key] for key in shared} == {key: new[key] for key in shared}
         assert after["candidate_results"] == before.get("opinions", before.get("candidate_results", []))
         assert [row["job_id"] for row in after["queue"]] == [4] and after["audit"][0]["patient"] == 1
         assert [one["user_id"] for one in after["users"]] == [
@@ -83,6 +84,7 @@ def test_records_of_an_earlier_release_are_migrated_and_their_images_known_again
         databases.to_postgresql(folder, database, dump.stem.removeprefix("database_"))
     node = Pipeline(folder, light_model, database)
     with closing(node.store):
+        assert [bool(old["findings"]) for old in before] == [True, True, False, False]
         for old, new in zip(before, node.jobs(), strict=True):
             assert all(
                 old[key] == new[key]
@@ -122,9 +124,8 @@ def test_node_finishes_the_work_of_the_release_before(tmp_path, dump, database, 
     node.settle()
     assert [job["status"] for job in node.jobs()] == ["analyzed", "analyzed", "skipped", "analyzed"]
     assert sorted(one.StudyInstanceUID for one in archive.results()) == ["2.25.21"] * 2 + ["2.25.41"] * 2
-    assert {row["sop_instance_uid"] for row in before["results"][2:]} < {
-        one.SOPInstanceUID for one in archive.results()
-    }
+    pending = {row["sop_instance_uid"] for row in before["results"][2:]}
+    assert len(pending & {one.SOPInstanceUID for one in archive.results()}) == len(pending) == 2
     assert node.store.device_uid == before["node"][0]["device_uid"]
     assert accounts.is_password(node.store, "reader", "a long enough password")
     with node.store.reading() as connection:
@@ -136,6 +137,8 @@ def test_migration_derives_each_studys_answer_as_the_node_does(tmp_path, databas
     with closing(sqlite3.connect(folder / "node.sqlite")) as old, old:
         old.execute("INSERT INTO readings VALUES (1, 'lung_opacity', 'import', '', 0, 1)")
         old.execute("INSERT INTO readings VALUES (2, 'lung_opacity', 'import', '', 0, 1)")
+        old.execute("INSERT INTO readings VALUES (2, 'lung_opacity', 'review', 'a', 0, 1)")
+        old.execute("INSERT INTO readings VALUES (2, 'lung_opacity', 'review', 'b', 0, 1)")
         said = {"findings": {"lung_opacity": {"result": "positive", "probability": 0.75}}}
         old.execute("INSERT INTO opinions VALUES (2, 'candidate', ?, 1)", [json.dumps(said)])
     if database:
@@ -143,13 +146,17 @@ def test_migration_derives_each_studys_answer_as_the_node_does(tmp_path, databas
     with closing(Store(folder, database, create=True)) as store, store.writing() as connection:
 
         def derived():
-            return [set(connection.execute(select(table))) for table in (schema.study_findings, schema.study_labels)]
+            tables = (schema.study_findings, schema.study_labels, schema.labelled_results, schema.several_readers)
+            return [set(connection.execute(select(table))) for table in tables]
 
         migrated, studies = derived(), study_list.page(connection, study_list.Search(), 9, None)
+        connection.execute(schema.several_readers.delete())
         for study in studies:
             answers.refresh(connection, study.id)
         assert derived() == migrated and sorted(row.label for row in migrated[1]) == ["disputed", "no"]
-        assert "candidate" in {row.model for row in migrated[0]}
+        assert performance.agreement(connection, study_list.Scope())["lung_opacity"]["of"] == 1
+        assert "candidate" in {row.model for row in migrated[0]} & {row.model for row in migrated[2]}
+        assert [one.accession for one in study_list.page(connection, study_list.Search("p2"), 9, None)] == ["A2"]
         found = study_list.page(connection, study_list.Search(studies[-1].patient_name[:4].upper() + " p1"), 9, None)
         assert [(one.accession, bool(one.scanner)) for one in found] == [("A1", True)]
         assert [(one.studies, one.findings) for one in readings.imports(connection)] == [(2, ["lung_opacity"])]

@@ -187,6 +187,7 @@ def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
         assert readings.studies_with_readings(connection) == [] and not reviews.unanswered(connection, "reader")
         narrow = [
             {"text": "name7777"},
+            {"text": "zq"},
             {"result": "indeterminate"},
             {"label": "yes"},
             {"state": "held"},
@@ -199,7 +200,7 @@ def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
         ]
         for search in [{}, *narrow]:
             found = study_list.summaries(connection, study_list.page(connection, study_list.Search(**search), 2, None))
-            assert len(found) == {"": 2, "text": 1}.get(next(iter(search), ""), 0)
+            assert len(found) == (2 if not search else search == narrow[0])
         assert [job.id for job in history.named(connection, "A78")] == [78]
     assert 100 * len(steps) < 25000
 
