@@ -1,6 +1,7 @@
 """`model`: the bundle that is served, and those that could be."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -150,22 +151,31 @@ def compare(
     from dicom_node.models.comparer import compared
     from dicom_node.models.registry import ModelRegistry
 
-    count = differing = 0
+    agreeing = Counter[bool | None]()
     with open_store(config, data_dir, database) as store, store.reading() as connection:
         candidate = ModelRegistry(store.folder).candidate(digest)
         for one in compared(connection, candidate.short_digest):
-            count, differing = count + 1, differing + (not one["agree"])
-            if not one["agree"]:
-                auditing.record(store, "saw it in a comparison of models", [one["id"]])
-            if not one["agree"] and as_json:
+            agreeing[one["agree"]] += 1
+            if one["agree"] is not False:
+                continue
+            auditing.record(store, "saw it in a comparison of models", [one["id"]])
+            if as_json:
                 print(json.dumps(one))
-            elif not one["agree"]:
-                show(f"Job {one['id']}, accession {one['accession'] or 'none'}")
-                for who in ("served", "candidate"):
-                    show(f"  {who:9}  {verdict(one[who])}")
+                continue
+            show(f"Job {one['id']}, accession {one['accession'] or 'none'}")
+            for who in ("served", "candidate"):
+                show(f"  {who:9}  {verdict(one[who])}")
     if not as_json:
-        advice = "" if count else " Start the node with --shadow-candidate."
-        show(f"{candidate.title} disagrees on {differing} of the {count} images that it has seen.{advice}")
+        show(f"{candidate.title} {_agreement(agreeing)}")
+
+
+def _agreement(agreeing: Counter[bool | None]) -> str:
+    differing, seen, apart = agreeing[False], agreeing.total(), agreeing[None]
+    if not apart:
+        advice = "" if seen else " Start the node with --shadow-candidate."
+        return f"disagrees on {differing} of the {seen} images that it has seen.{advice}"
+    others = f" It disagrees on {differing} of the other {seen - apart}." if seen > apart else ""
+    return f"cannot be compared on {apart} images: it shares no finding with the model that scored them.{others}"
 
 
 @app.command()

@@ -57,14 +57,18 @@ class Comparer(Service):
 
 
 def compared(connection: Connection, digest: str) -> Iterator[dict[str, Any]]:
-    """Two models agree if both give no score, or both give the same result for each finding that they share."""
+    """Two models agree if both give no score, or both give the same result for each finding that they share.
+
+    If both give a score and they share no finding, `agree` is None.
+    """
     for job, summary in candidates.results(connection, digest):
         ours, theirs = {name: one.as_json() for name, one in job.findings.items()}, summary.get("findings") or {}
-        same = all(ours[name]["result"] == theirs[name]["result"] for name in ours.keys() & theirs.keys())
+        shared = ours.keys() & theirs.keys()
+        same = all(ours[name]["result"] == theirs[name]["result"] for name in shared) and bool(ours) == bool(theirs)
         yield {
             "id": job.id,
             "accession": job.accession,
-            "agree": same and bool(ours) == bool(theirs),
+            "agree": None if ours and theirs and not shared else same,
             "served": {"status": job.status, "reason": job.reason, "findings": ours, "model": str(job.model)},
             "candidate": {"status": summary["status"], "reason": summary["reason"], "findings": theirs},
         }

@@ -9,9 +9,11 @@ import pytest
 from dicom_node import UserError
 from dicom_node.models import archive as model_archive
 from dicom_node.models.registry import ModelRegistry
+from dicom_node.store import candidates
 from inference.bundle import Bundle
 from tests.formats import bundle_1
 from tests.support.images import radiograph, texts
+from tests.support.records import record
 from tests.support.tools import LOOPBACK, cli, program, wait_for
 
 
@@ -73,6 +75,22 @@ def test_candidate_is_compared_on_postgresql(tmp_path, start_node, light, postgr
     node = start_node(*light, "--shadow-candidate", database=postgres.create())
     node.take(radiograph(), radiograph(PatientAge="004Y"))
     wait_for(lambda: "disagrees on 1 of the 2 images" in node.cli("model", "compare").stdout)
+
+
+def test_candidate_that_shares_no_finding_is_not_said_to_agree(tmp_path, pipeline, light):
+    for folder in (light[1], bundle_1.write(tmp_path / "dense", "dense")):
+        ModelRegistry(tmp_path / "data").add(bundle := Bundle.open(folder))
+
+    def compared(found):
+        pipeline.take(radiograph())
+        _, job = candidates.claim(pipeline.store, bundle.short_digest, 0)
+        candidates.write(pipeline.store, job, bundle.short_digest, found)
+        return model("compare").stdout
+
+    said = "cannot be compared on 1 images: it shares no finding with the model that scored them."
+    assert compared(record(pneumothorax=0.9)) == f"dense 1 {said}\n"
+    assert compared(record()).endswith(f"{said} It disagrees on 1 of the other 1.\n")
+    assert [json.loads(line)["id"] for line in model("compare", "--json").stdout.splitlines()] == [2]
 
 
 def test_bundle_that_fails_its_self_test_never_serves(tmp_path, start_node, light):
