@@ -5,33 +5,31 @@ from datetime import date
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
-from dicom_node import UserError
 from dicom_node.console import sheets
 from dicom_node.console.access import Administrator, Context
+from dicom_node.console.forms import Blank, Name, require_in_order
 from dicom_node.console.rendering import page
 from dicom_node.store import audit, forwarding, history
 
 router = APIRouter(tags=["audit"])
-Blank = BeforeValidator(lambda value: (value.strip() or None) if isinstance(value, str) else value)
 Day = Annotated[Annotated[date, Field(ge=date(1900, 1, 1), lt=date(9000, 1, 1))] | None, Blank]
 Number = Annotated[Annotated[int, Field(ge=1, lt=2**62)] | None, Blank]
 PAGE = 100
 
 
 class Search(BaseModel):
-    patient: Annotated[str | None, Blank] = Field(None, description="A patient ID, whole.")
-    issuer: Annotated[str | None, Blank] = Field(None, description="Only under this issuer. By default, under any.")
-    user: Annotated[str | None, Blank] = Field(None, description="An account, or an operating-system user.")
+    patient: Name = Field(None, description="A patient ID, whole.")
+    issuer: Name = Field(None, description="Only under this issuer. By default, under any.")
+    user: Name = Field(None, description="An account, or an operating-system user.")
     first: Day = Field(None, alias="from", description="The first day, in the node's time zone.")
     last: Day = Field(None, alias="to", description="The last day.")
     job: Number = None
     before: Number = Field(None, description="Only lines with a lower id: the next page.")
 
     def for_the_store(self) -> audit.Search:
-        if self.first and self.last and self.first > self.last:
-            raise UserError(f"The first day, {self.first}, is after the last, {self.last}.")
+        require_in_order(self.first, self.last)
         return audit.Search(self.patient, self.issuer, self.user, self.first, self.last, self.job)
 
 

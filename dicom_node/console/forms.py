@@ -9,9 +9,14 @@ from pydantic import BaseModel, BeforeValidator, Field
 from dicom_node import UserError
 from dicom_node.store.study_list import Scope
 
-Blank = BeforeValidator(lambda value: None if value == "" else value)
-"""A field that was left empty."""
+Blank = BeforeValidator(lambda value: (value.strip() or None) if isinstance(value, str) else value)
+"""Drops the spaces around a field's value. One that is then empty becomes None."""
 Name = Annotated[str | None, Blank]
+
+
+def require_in_order(first: date | None, last: date | None) -> None:
+    if first and last and first > last:
+        raise UserError(f"The first date, {first}, is after the last, {last}.")
 
 
 class ScopeForm(BaseModel):
@@ -20,8 +25,7 @@ class ScopeForm(BaseModel):
     scanner: Name = None
 
     def scope(self) -> Scope:
-        if self.first and self.last and self.first > self.last:
-            raise UserError(f"The first date, {self.first}, is after the last, {self.last}.")
+        require_in_order(self.first, self.last)
         return Scope(self.first, self.last, self.scanner)
 
 
