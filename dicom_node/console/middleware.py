@@ -140,7 +140,7 @@ def _headers(request: Request, status: int) -> dict[str, str]:
     nonce = request.state.nonce
     return {
         "Content-Security-Policy": f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; "
-        "img-src 'self' data: blob:; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+        "img-src 'self' data:; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
         "Cache-Control": _caching(request, status),
         "Referrer-Policy": "same-origin",
         "X-Content-Type-Options": "nosniff",

@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 from playwright.sync_api import expect
 
+from dicom_node.console.studies import PAGE
 from inference.bundle import Bundle
 from tests.console.test_access import PAGES
 from tests.support.browser import chromium
@@ -33,7 +34,7 @@ def console(tmp_path_factory, model):
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on(
             "request",
-            lambda request: request.url.startswith((node.url, "data:", "blob:")) or faults.append(request.url),
+            lambda request: request.url.startswith((node.url, "data:")) or faults.append(request.url),
         )
         try:
             page.goto(re.search(r"http://\S+link=\S+", node.log)[0])
@@ -129,6 +130,25 @@ def test_list_is_live_and_an_export_holds_what_the_filters_show(console, tmp_pat
     page.get_by_label("From").fill("2024-03-01")
     page.get_by_label("To", exact=True).fill("2024-01-01")
     expect(page.get_by_role("alert")).to_contain_text("is after the last")
+
+
+def test_older_and_newer_links_turn_the_pages_and_keep_the_search(console):
+    page, node, _ = console
+    names = [f"PAGED{number:03}" for number in range(2 * PAGE + 1)]
+    node.take(*(radiograph(chest(64), AccessionNumber=name, ViewPosition="LL") for name in names))
+    page.goto(f"{node.url}/?q=paged")
+    first, second, third = (names[::-1][start : start + PAGE] for start in (0, PAGE, 2 * PAGE))
+    both = ["Newer studies", "Older studies"]
+    expect(page.locator("#live tbody a")).to_have_text(first)
+    for link, shown, links in [
+        ("Older", second, both),
+        ("Older", third, both[:1]),
+        ("Newer", second, both),
+        ("Newer", first, both[1:]),
+    ]:
+        page.get_by_role("link", name=link).click()
+        expect(page.locator("#live tbody a")).to_have_text(shown)
+        expect(page.locator("#newer, #older")).to_have_text(links)
 
 
 def test_viewer_zooms_pans_windows_switches_outlines_and_moves_the_prior_along(console):
