@@ -106,13 +106,15 @@ def undo(store: Store, import_id: int, by: Reader, audit: Audit) -> str:
     with store.reading() as connection:
         if import_id not in [one.id for one in readings.imports(connection) if not one.undone_at]:
             raise UserError(f"There is no import {import_id}, or it is undone already.")
+    done = 0
     while True:
         with store.writing() as connection:
-            if not (batch := readings.imported(connection, import_id, BATCH)):
+            if not (batch := readings.imported(connection, import_id, done, BATCH)):
                 readings.mark_undone(connection, import_id)
                 return f"Import {import_id} is undone."
-            readings.withdraw(connection, [reading_id for reading_id, _ in batch], by.name)
-            for study_id in (study_ids := {study_id for _, study_id in batch}):
+            readings.withdraw(connection, [row.reading for row in batch], by.name)
+            for study_id in (study_ids := {row.study_id for row in batch}):
                 answers.refresh(connection, study_id)
             audit(connection, [job.id for one in study_ids for job in study_list.scored_images(connection, one)[:1]])
+        done = batch[-1].id
         time.sleep(0.01)

@@ -127,10 +127,11 @@ def imports(connection: Connection) -> list[Import]:
     return [Import(*row) for row in connection.execute(query)]
 
 
-def imported(connection: Connection, import_id: int, most: int) -> list[tuple[str, int]]:
-    """Some of an import's readings that are not withdrawn, each with its study."""
-    its = select(readings.c.reading, instances.c.study_id).join(instances).where(readings.c.import_id == import_id)
-    return list(connection.execute(its.where(_IS_KEPT).limit(most)).all())
+def imported(connection: Connection, import_id: int, after: int, most: int) -> list[Row[Any]]:
+    """The next of an import's rows that are not withdrawn: `id`, `reading` and `study_id`."""
+    its = select(*readings.c["id", "reading"], instances.c.study_id).join(instances)
+    its = its.where(readings.c.import_id == import_id, readings.c.id > after, _IS_KEPT)
+    return list(connection.execute(its.order_by(readings.c.id).limit(most)))
 
 
 def mark_undone(connection: Connection, import_id: int) -> None:

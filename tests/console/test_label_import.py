@@ -68,7 +68,7 @@ def test_file_that_cannot_be_read_for_certain_names_the_cause(tmp_path, content,
         read(tmp_path, content)
 
 
-def test_import_is_previewed_leaves_out_what_is_ambiguous_and_is_undone(tmp_path, database):
+def test_import_is_previewed_leaves_out_what_is_ambiguous_and_is_undone(tmp_path, database, monkeypatch):
     def run(text):
         found = label_import.preview(store, read(tmp_path, text))
         return found, label_import.apply(store, found, Reader("a", "a"), lambda _, jobs: audited.extend(jobs))
@@ -80,6 +80,7 @@ def test_import_is_previewed_leaves_out_what_is_ambiguous_and_is_undone(tmp_path
             }
 
     audited = []
+    monkeypatch.setattr(label_import, "BATCH", 1)
     with closing(Store(tmp_path / "data", database, create=True)) as store:
         for accession, patient in [("00123", "P1"), ("SHARED", "P2"), ("SHARED", "0033")]:
             add_image(store, record(pleural_effusion=0.1), AccessionNumber=accession, PatientID=patient)
