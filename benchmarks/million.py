@@ -52,7 +52,7 @@ SELECT i + 1, i, 'report', i, i, i, i, 'current' FROM n;
 INSERT INTO deliveries (id, result_id, destination, state, attempts, refusals, asks, maybe_stored, queued_at, due_at)
 SELECT i + 1, i + 1, 'PACS', 'delivered', 1, 0, 0, true, 0, 0 FROM n;
 INSERT INTO audit (at, user_name, user_id, action, job_id, patient)
-SELECT :now, 'reader' || (i % 20), 'reader' || (i % 20), 'opened it', i, i / 3 + 2 FROM n;
+SELECT :now - 30 * (:all - i), 'reader' || (i % 20), 'reader' || (i % 20), 'opened it', i, i / 3 + 2 FROM n;
 INSERT INTO readings (instance_id, reading, images, origin, reader_id, reader, answers, at)
 SELECT i, i, 1, 'review', 'reader', 'reader', '{json.dumps(ANSWERS)}', 0 FROM n WHERE :labelled;
 INSERT INTO readings (instance_id, reading, images, origin, reader_id, reader, answers, at)
@@ -75,6 +75,7 @@ SEARCHES = [
     *("q=a", "q=ik", "q=zq", "q=ban zq"),
     *("result=positive", "result=not analyzed", "finding=lung_opacity", "scanner=Room 3", "before=5000-"),
     *("from=2021-03-01&to=2021-03-31", "to=2023-01-01&result=positive", f"from={date.today() + timedelta(days=1)}"),
+    *("from=2020-01-01&before=5000-20200112", "to=2030-01-01&after=905000-20260112"),
     *("label=any", "label=none", "finding=lung_opacity&label=yes&result=negative"),
     *(f"state={state}" for state in ("failed", "held", "undelivered", "delivered")),
 ]
@@ -82,6 +83,8 @@ PAGES = [*(f"/?{query}" for query in SEARCHES), "/api/studies?q=ban", "/studies/
 PAGES += ["/performance?finding=lung_opacity&threshold=0.3", "/performance?from=2021-01-01"]
 PAGES += ["/performance?other=candidate", "/performance?other=candidate&finding=lung_opacity&threshold=0.3"]
 PAGES += ["/drift", "/status", "/model", "/account", "/audit", "/audit?patient=P10000777", "/audit?user=reader7"]
+PAGES += [f"/audit?{end}={date.today() - timedelta(days)}" for end in ("from", "to") for days in (30, 300)]
+PAGES += ["/audit?from=2020-01-01&before=5000", "/api/jobs", "/api/jobs?result=positive"]
 
 
 def multiply(store: Store, count: int) -> None:

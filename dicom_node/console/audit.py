@@ -26,7 +26,7 @@ class Search(BaseModel):
     first: Day = Field(None, alias="from", description="The first day, in the node's time zone.")
     last: Day = Field(None, alias="to", description="The last day.")
     job: Number = None
-    before: Number = Field(None, description="Only lines with a lower id: the next page.")
+    before: Number = Field(None, description="A line's id: the page of older ones.")
 
     def for_the_store(self) -> audit.Search:
         require_in_order(self.first, self.last)

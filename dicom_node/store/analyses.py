@@ -12,6 +12,7 @@ from dicom_node.domain.patient import Patient
 from dicom_node.domain.reasons import Reason, Status
 from dicom_node.domain.task import Outcome
 from dicom_node.store.database import NOW
+from dicom_node.store.dialects import Unindexed
 from dicom_node.store.schema import analyses, instances, patients, studies
 
 RECORDS = analyses.join(instances).join(studies).join(patients)
@@ -23,8 +24,7 @@ JOBS = select(
     studies.c.priority.label("study_priority"),
     *patients.c["patient_id", "issuer"],
 ).select_from(RECORDS)
-# A sum such as `status + ""` keeps SQLite off that column's index, where another is narrower.
-SCORED = and_(analyses.c.status + "" == Status.ANALYZED, analyses.c.replaced_by.is_(None))
+SCORED = and_(Unindexed(analyses.c.status) == Status.ANALYZED, analyses.c.replaced_by.is_(None))
 STANDING = and_(analyses.c.replaced_by.is_(None), func.coalesce(analyses.c.reason_code, "") != Reason.WITHDRAWN.code)
 
 # Statements on every image's path are built once.
@@ -36,12 +36,12 @@ _BY_UID = JOBS.where(instances.c.sop_instance_uid == bindparam("uid")).order_by(
 _PLACE = (
     select(func.count())
     .select_from(analyses.join(instances))
-    .where(instances.c.study_id == bindparam("study"), analyses.c.id + 0 <= bindparam("job"))
+    .where(instances.c.study_id == bindparam("study"), Unindexed(analyses.c.id) <= bindparam("job"))
 )
 _EARLIER_STUDIES = JOBS.where(
     studies.c.patient == select(studies.c.patient).where(studies.c.id == bindparam("study")).scalar_subquery(),
     studies.c.id != bindparam("study"),
-    (studies.c.study_date + "").between("0", bindparam("day")),
+    Unindexed(studies.c.study_date).between("0", bindparam("day")),
     analyses.c.model_digest == bindparam("digest"),
     SCORED,
 )

@@ -8,12 +8,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, func, insert, literal, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, insert, literal, select
 
 from dicom_node.store.access_schema import audit
 from dicom_node.store.database import NOW, Store
+from dicom_node.store.dialects import Unindexed
 from dicom_node.store.schema import Text, analyses, instances, patients, studies
 
 BATCH, NO_END = 1000, 2**62
@@ -99,37 +100,40 @@ def patients_with(connection: Connection, patient_id: str, issuer: str | None) -
     return list(exact or connection.scalars(query.where(func.lower(patients.c.patient_id) == _lower(patient_id))))
 
 
-def _conditions(connection: Connection, search: Search) -> tuple[list[ColumnElement[bool]], int]:
-    """And an id below which they all are. Only the narrowest condition gets to use its index."""
+def _conditions(connection: Connection, search: Search) -> list[ColumnElement[bool]]:
+    """All but the period. Only the narrowest condition gets to use its index."""
     found: list[ColumnElement[bool]] = [audit.c.job_id == search.job_id] if search.job_id else []
-    end = NO_END
     if search.patient_id:
         found.append(audit.c.patient.in_(patients_with(connection, search.patient_id, search.issuer)))
     if search.user_name:
-        found.append(func.lower(audit.c.user_name + "" if found else audit.c.user_name) == _lower(search.user_name))
-    if search.first_day or search.last_day:
-        first = datetime.combine(search.first_day, time.min).timestamp() if search.first_day else 0.0
-        last = datetime.combine(search.last_day, time.max).timestamp() if search.last_day else float(NO_END)
-        if not found:  # as a range of ids, so that no page has to sort the whole period
-            ends = select(func.min(audit.c.id + 0), func.max(audit.c.id + 0)).where(audit.c.at.between(first, last))
-            lowest, highest = connection.execute(ends).one()
-            found, end = [audit.c.id >= (lowest or 0)], (highest or 0) + 1
-        found.append((audit.c.at + 0).between(first, last))
-    return found, end
+        name = Unindexed(audit.c.user_name) if found else audit.c.user_name
+        found.append(func.lower(name) == _lower(search.user_name))
+    return found
+
+
+def _page(connection: Connection, search: Search, before: int | None) -> Select[*tuple[Any, ...]]:
+    query = _LINES.where(*(conditions := _conditions(connection, search)))
+    first = datetime.combine(search.first_day, time.min).timestamp() if search.first_day else 0.0
+    last = datetime.combine(search.last_day, time.max).timestamp() if search.last_day else float(NO_END)
+    if conditions or not (search.first_day or search.last_day):
+        query = query.where(Unindexed(audit.c.at).between(first, last), audit.c.id < (before or NO_END))
+        return query.order_by(audit.c.id.desc())
+    # A period alone is walked by its own index. That order differs from the ids' only where a clock stepped back.
+    if before:
+        at = connection.scalar(select(audit.c.at).where(audit.c.id <= before).order_by(audit.c.id.desc()).limit(1)) or 0
+        query, last = query.where((audit.c.at < at) | (audit.c.id < before)), min(last, at)
+    return query.where(audit.c.at.between(first, last)).order_by(audit.c.at.desc(), audit.c.id.desc())
 
 
 def pages(store: Store, search: Search, size: int, before: int | None = None) -> Iterator[list[Line]]:
     """The lines that match, newest first. No connection is held between pages."""
-    with store.reading() as connection:
-        conditions, end = _conditions(connection, search)
-    query, end = _LINES.where(*conditions).order_by(audit.c.id.desc()).limit(size), min(end, before or end)
     while True:
         with store.reading() as connection:
-            page = [Line(*row) for row in connection.execute(query.where(audit.c.id < end))]
+            page = [Line(*row) for row in connection.execute(_page(connection, search, before).limit(size))]
         if not page:
             return
         yield page
-        end = page[-1].id
+        before = page[-1].id
 
 
 def after(connection: Connection, line_id: int) -> list[Line]:

@@ -11,11 +11,12 @@ from dicom_node.domain.reasons import Status
 from dicom_node.store import answers
 from dicom_node.store.analyses import JOBS, STANDING, as_job
 from dicom_node.store.database import NOW, Store
+from dicom_node.store.dialects import Unindexed
 from dicom_node.store.schema import analyses, candidate_results, instances, study_labels
 
 ABANDONED_SECONDS = 600
 LOOK_BACK = 200  # jobs, since they are not finished in the order of their numbers
-_CURRENT = and_((analyses.c.status + "").in_((Status.ANALYZED, Status.SKIPPED)), STANDING)
+_CURRENT = and_(Unindexed(analyses.c.status).in_((Status.ANALYZED, Status.SKIPPED)), STANDING)
 _its = candidate_results.c
 
 
@@ -23,13 +24,13 @@ def claim(store: Store, digest: str, after: int, only_labelled: bool = False) ->
     """Where to look from next time, and a job that no node has taken for this candidate."""
     is_fresh = _its.summary.is_not(None) | (_its.at > NOW - ABANDONED_SECONDS)
     taken = exists().where(_its.job_id == analyses.c.id, _its.digest == digest, is_fresh)
-    open_jobs = JOBS.where(_CURRENT, (analyses.c.file + "").is_not(None), analyses.c.model_digest != digest, ~taken)
+    open_jobs = JOBS.where(_CURRENT, Unindexed(analyses.c.file).is_not(None), analyses.c.model_digest != digest, ~taken)
     if only_labelled:
         labelled = select(instances.c.id).where(instances.c.study_id.in_(select(study_labels.c.study_id)))
         open_jobs = open_jobs.where(analyses.c.instance_id.in_(labelled.correlate(None)))
     with store.reading() as connection:
         newest = connection.scalar(select(func.max(analyses.c.id))) or 0
-        number = analyses.c.id + 0 if only_labelled else analyses.c.id  # the labels are the shorter way
+        number = Unindexed(analyses.c.id) if only_labelled else analyses.c.id  # the labels are the shorter way
         job = connection.execute(open_jobs.where(number > after - LOOK_BACK).order_by(number).limit(1)).first()
     if not job:
         return newest, None

@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, select, update
 from dicom_node.domain.uids import Reference
 from dicom_node.store.analyses import restart_retention
 from dicom_node.store.database import NOW, Store, note
+from dicom_node.store.dialects import unindexed_state
 from dicom_node.store.outbox import reference
 from dicom_node.store.schema import deliveries, results
 
@@ -43,7 +44,7 @@ def record(store: Store, transaction_uid: str, failures: Mapping[str, int | None
     """The PACS's answer: by instance, its reason for failing, or None if it is committed."""
     with store.writing() as connection:
         for uid, failure in failures.items():
-            asked = (deliveries.c.state + "" == "uncommitted", deliveries.c.transaction_uid == transaction_uid)
+            asked = (unindexed_state(deliveries) == "uncommitted", deliveries.c.transaction_uid == transaction_uid)
             for row in connection.execute(_AWAITED.where(results.c.sop_instance_uid == uid, *asked)).all():
                 state, error = "delivered", None
                 if failure is not None:

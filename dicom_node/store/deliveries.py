@@ -9,7 +9,7 @@ from dicom_node.domain.job import Job, StoredResult
 from dicom_node.store import analyses
 from dicom_node.store.database import NOW, Store, note
 from dicom_node.store.destinations import record_contact
-from dicom_node.store.dialects import CLAIM
+from dicom_node.store.dialects import CLAIM, Unindexed, unindexed_state
 from dicom_node.store.outbox import add_result, reference
 from dicom_node.store.schema import analyses as jobs
 from dicom_node.store.schema import deliveries, results
@@ -34,8 +34,8 @@ _other, _earlier, _version, _job = deliveries.alias(), results.alias(), jobs.ali
 # A retraction must not overtake what another node is still sending.
 _ON_ITS_WAY = exists().where(
     _other.c.lease > "",
-    _other.c.state + "" == "cancelled",
-    _other.c.destination + "" == bindparam("to"),
+    unindexed_state(_other) == "cancelled",
+    Unindexed(_other.c.destination) == bindparam("to"),
     _other.c.due_at > NOW,
 )
 # Messages about one image go in order.
@@ -44,9 +44,9 @@ _EARLIER_MESSAGE = exists().where(
     _version.c.instance_id == _job.c.instance_id,
     _earlier.c.job_id == _version.c.id,
     _other.c.result_id == _earlier.c.id,
-    _other.c.id + 0 < deliveries.c.id,
-    _other.c.state + "" == "pending",
-    _other.c.destination + "" == bindparam("to"),
+    Unindexed(_other.c.id) < deliveries.c.id,
+    unindexed_state(_other) == "pending",
+    Unindexed(_other.c.destination) == bindparam("to"),
 )
 _DUE = (
     select(results, deliveries.c.id.label("delivery"), *deliveries.c["attempts", "refusals", "maybe_stored"])
@@ -60,7 +60,7 @@ _DUE = (
 _NEXT = _DUE.with_for_update(skip_locked=True, of=deliveries)
 _UPDATE = update(deliveries).where(deliveries.c.id == bindparam("delivery")).values(due_at=NOW + bindparam("seconds"))
 _LET_GO = _UPDATE.where(deliveries.c.lease == bindparam("held")).values(lease=None)
-_SETTLE = _LET_GO.where(deliveries.c.state + "" == "pending")
+_SETTLE = _LET_GO.where(unindexed_state(deliveries) == "pending")
 
 
 def is_due(store: Store, destination: str, shadow: bool = False) -> bool:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Double, Table, Text, create_engine, event, make_url, text
+from sqlalchemy import URL, ColumnElement, Connection, Double, FromClause, Table, create_engine, event, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
@@ -30,14 +30,23 @@ compiles(Now, "sqlite")(lambda *_, **__: "((julianday('now') - 2440587.5) * 8640
 compiles(Now, "postgresql")(lambda *_, **__: "date_part('epoch', statement_timestamp())")
 
 
-class Unindexed(FunctionElement[str]):
+class Unindexed(FunctionElement[Any]):
     """A column whose index SQLite must not use, since another is narrower. PostgreSQL has statistics for that."""
 
-    type, inherit_cache = Text(), True
+    inherit_cache = True
+
+    def __init__(self, column: ColumnElement[Any]) -> None:
+        super().__init__(column)
+        self.type = column.type
 
 
 compiles(Unindexed, "sqlite")(lambda element, compiler, **kw: f"+{compiler.process(element.clauses, **kw)}")
 compiles(Unindexed, "postgresql")(lambda element, compiler, **kw: compiler.process(element.clauses, **kw))
+
+
+def unindexed_state(deliveries: FromClause) -> ColumnElement[str]:
+    """Hidden from PostgreSQL too: during an outage, its statistics still say that hardly any delivery is pending."""
+    return deliveries.c.state + ""
 
 
 def insert_or(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

@@ -12,6 +12,7 @@ from dicom_node.domain.analysis import Conclusion
 from dicom_node.domain.job import Job
 from dicom_node.domain.reasons import Status
 from dicom_node.store.analyses import JOBS, RECORDS, as_job
+from dicom_node.store.dialects import Unindexed, unindexed_state
 from dicom_node.store.schema import (
     UNFINISHED,
     analyses,
@@ -33,7 +34,7 @@ GROUPS = {
     "withdrawn": _SENT.where(results.c.standing == "withdrawn", results.c.payload.is_(None), deliveries.c.maybe_stored),
     "misfiled": _IDS.where(analyses.c.misfiled),
     "retryable": _IDS.where(
-        analyses.c.status == Status.FAILED, (analyses.c.file + "").is_not(None), analyses.c.replaced_by.is_(None)
+        analyses.c.status == Status.FAILED, Unindexed(analyses.c.file).is_not(None), analyses.c.replaced_by.is_(None)
     ),
 }
 
@@ -73,9 +74,9 @@ class Search:
             found.append(analyses.c.id.in_(union(*either)))
         for column, value in [(analyses.c.result, self.result), (analyses.c.status, self.status)]:
             if value:  # only the narrowest condition gets to use its index
-                found.append((column + "" if found else column) == value)
-        found += [studies.c.study_date + "" >= f"{self.first_day:%Y%m%d}"] if self.first_day else []
-        found += [(studies.c.study_date + "").between("0", f"{self.last_day:%Y%m%d}")] if self.last_day else []
+                found.append((Unindexed(column) if found else column) == value)
+        found += [Unindexed(studies.c.study_date) >= f"{self.first_day:%Y%m%d}"] if self.first_day else []
+        found += [Unindexed(studies.c.study_date).between("0", f"{self.last_day:%Y%m%d}")] if self.last_day else []
         found += [analyses.c.id < self.before] if self.before else []
         return found + [analyses.c.replaced_by.is_(None)] * self.only_current
 
@@ -108,7 +109,7 @@ def unidentified(connection: Connection) -> list[Job]:
         connection,
         *Search(patient_id="").conditions(),
         analyses.c.identity.is_(None),
-        (analyses.c.file + "").is_not(None),
+        Unindexed(analyses.c.file).is_not(None),
     )
 
 
@@ -128,7 +129,7 @@ def find(connection: Connection, search: Search, last: int | None = None) -> Ite
 
 def finding_names(connection: Connection, search: Search) -> list[str]:
     """One image of each model tells which findings there are."""
-    scored = _IDS.where(*search.conditions(), (analyses.c.result + "").is_not(None))
+    scored = _IDS.where(*search.conditions(), Unindexed(analyses.c.result).is_not(None))
     examples = scored.with_only_columns(func.max(analyses.c.id)).group_by(analyses.c.model_digest)
     jobs = _jobs(connection, analyses.c.id.in_(examples))
     return list(dict.fromkeys(name for job in jobs for name in job.findings))
@@ -170,8 +171,8 @@ def _deliveries(connection: Connection, job_ids: Sequence[int]) -> dict[int, lis
     note = deliveries.alias()
     rejected = select(note.c.id).where(
         note.c.result_id == results.c.rejected_by,
-        note.c.destination + "" == deliveries.c.destination,
-        note.c.state + "" == "delivered",
+        Unindexed(note.c.destination) == deliveries.c.destination,
+        unindexed_state(note) == "delivered",
     )
     query = (
         select(

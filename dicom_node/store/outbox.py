@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Row, Select, insert, select, update
 from dicom_node.domain.job import ResultRecord, StoredResult
 from dicom_node.domain.uids import Reference
 from dicom_node.store.database import NOW
+from dicom_node.store.dialects import unindexed_state
 from dicom_node.store.schema import UNFINISHED, analyses, deliveries, results
 
 _INSERT_RESULT = insert(results)
@@ -69,7 +70,7 @@ def retire(connection: Connection, result_id: int, standing: str) -> frozenset[s
     connection.execute(update(results).where(results.c.id == result_id).values(standing=standing))
     its = deliveries.c.result_id == result_id
     # One that is on its way keeps its lease, which holds back whatever would overtake it.
-    unfinished = update(deliveries).where(its, (deliveries.c.state + "").in_(UNFINISHED))
+    unfinished = update(deliveries).where(its, unindexed_state(deliveries).in_(UNFINISHED))
     connection.execute(unfinished.values(state="cancelled"))
     return frozenset(connection.scalars(select(deliveries.c.destination).where(its, deliveries.c.maybe_stored)))
 
@@ -92,7 +93,7 @@ def queue_undelivered(connection: Connection, job_id: int) -> int:
 
 
 def _queue_again(connection: Connection, current: Select[Any], states: Sequence[str]) -> int:
-    again = update(deliveries).where(deliveries.c.result_id.in_(current), (deliveries.c.state + "").in_(states))
+    again = update(deliveries).where(deliveries.c.result_id.in_(current), unindexed_state(deliveries).in_(states))
     return connection.execute(
         again.values(state="pending", attempts=0, refusals=0, queued_at=NOW, due_at=NOW, lease=None)
     ).rowcount

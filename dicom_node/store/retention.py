@@ -14,6 +14,7 @@ from dicom_node.store import forwarding, text_search
 from dicom_node.store.access_schema import audit, credentials
 from dicom_node.store.analyses import RECORDS, STANDING
 from dicom_node.store.database import NOW, Store, note
+from dicom_node.store.dialects import Unindexed, unindexed_state
 from dicom_node.store.outbox import named_files
 from dicom_node.store.schema import (
     UNFINISHED,
@@ -37,7 +38,7 @@ _SETTLED = and_(
     ~exists().where(
         results.c.job_id == analyses.c.id,
         deliveries.c.result_id == results.c.id,
-        (deliveries.c.state + "").in_(UNFINISHED),  # the sum keeps SQLite on the result's index
+        unindexed_state(deliveries).in_(UNFINISHED),
     ),
 )
 _UNDELIVERED = or_(analyses.c.status == Status.FAILED, analyses.c.held.is_not(None))
@@ -56,14 +57,14 @@ def delete_records(store: Store, days: float) -> None:
         connection.execute(delete(rejections).where(rejections.c.at <= cutoff))
         connection.execute(delete(backfills).where(backfills.c.at <= cutoff))
         connection.execute(delete(credentials).where(credentials.c.expires_at <= NOW))
-        waiting = exists().where(deliveries.c.result_id == results.c.id, deliveries.c.state + "" == "pending")
+        waiting = exists().where(deliveries.c.result_id == results.c.id, unindexed_state(deliveries) == "pending")
         connection.execute(delete(results).where(results.c.job_id.is_(None), ~waiting))
 
 
 def delete_audit(store: Store, days: float, only_forwarded: bool) -> None:
     """A patient's ID is kept for as long as a line names them, and goes with the last."""
     due = select(audit.c.id).where(audit.c.at <= NOW - days * DAY).order_by(audit.c.at)
-    due = due.where(audit.c.id + 0 <= forwarding.LAST_SENT) if only_forwarded else due
+    due = due.where(Unindexed(audit.c.id) <= forwarding.LAST_SENT) if only_forwarded else due
     while True:
         with store.reading() as connection:
             if not (ids := connection.scalars(due.limit(BATCH)).all()):

@@ -11,6 +11,7 @@ from dicom_node.domain.reading import DISPUTED
 from dicom_node.store.access_schema import audit
 from dicom_node.store.analyses import SCORED
 from dicom_node.store.database import NOW
+from dicom_node.store.dialects import Unindexed
 from dicom_node.store.schema import analyses, instances, reviews, study_labels
 
 SAMPLE = 50
@@ -21,8 +22,8 @@ _HAS_ALL_PICTURES = ~exists().where(
     _IN_THE_STUDY,
     _its_job.c.instance_id == _other.c.id,
     _its_job.c.replaced_by.is_(None),
-    (_its_job.c.result + "").is_not(None),
-    (_its_job.c.file + "").is_(None),
+    Unindexed(_its_job.c.result).is_not(None),
+    Unindexed(_its_job.c.file).is_(None),
 )
 _IS_LABELLED = exists().where(study_labels.c.study_id == instances.c.study_id)
 
@@ -41,7 +42,7 @@ def _has_seen(viewer: Viewer) -> ColumnElement[bool]:
         _its_job.c.instance_id == _other.c.id,
         audit.c.job_id == _its_job.c.id,
         func.coalesce(audit.c.user_id, audit.c.user_name) == viewer.id,
-        (audit.c.action + "").in_(viewer.revealing),
+        Unindexed(audit.c.action).in_(viewer.revealing),
     )
 
 
@@ -49,7 +50,7 @@ def _open_to(viewer: Viewer) -> Select[Any]:
     is_taken = exists().where(
         _IN_THE_STUDY,
         reviews.c.instance_id == _other.c.id,
-        reviews.c.answered_at.is_(None) | (reviews.c.reader_id + "" == viewer.id),
+        reviews.c.answered_at.is_(None) | (Unindexed(reviews.c.reader_id) == viewer.id),
     )
     return _READABLE.where(_HAS_ALL_PICTURES, ~is_taken, ~_has_seen(viewer))
 

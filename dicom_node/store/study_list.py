@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Table, and_, exists, false, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Table, and_, exists, false, func, select, tuple_
 
 from dicom_node.domain.analysis import RESULTS, merged, most_serious
 from dicom_node.domain.job import Job
@@ -15,7 +15,7 @@ from dicom_node.domain.search import words
 from dicom_node.store import text_search
 from dicom_node.store.analyses import JOBS, as_job
 from dicom_node.store.answers import SERVED
-from dicom_node.store.dialects import Unindexed
+from dicom_node.store.dialects import Unindexed, unindexed_state
 from dicom_node.store.history import moment
 from dicom_node.store.schema import (
     UNFINISHED,
@@ -55,15 +55,15 @@ class Scope:
     last_day: date | None = None
     scanner: str | None = None
 
-    def dates(self, column: ColumnElement[str]) -> _Condition:
+    def dates(self) -> tuple[str, str]:
+        """The first and the last, as DICOM writes them."""
         first, last = (day and day.isoformat().replace("-", "") for day in (self.first_day, self.last_day))
-        return column.between(first or "0", last or "99999999")
+        return first or "0", last or "99999999"
 
     def conditions(self, table: Table = studies) -> list[_Condition]:
         """For a query that is walked by another index."""
-        found = [self.dates(Unindexed(table.c.study_date))] if self.first_day or self.last_day else []
-        scanner = literal(self.scanner, table.c.scanner.type)
-        return found + ([Unindexed(table.c.scanner) == scanner] if self.scanner else [])
+        found = [Unindexed(table.c.study_date).between(*self.dates())] if self.first_day or self.last_day else []
+        return found + ([Unindexed(table.c.scanner) == self.scanner] if self.scanner else [])
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,10 @@ def page(
     connection: Connection, search: Search, count: int, beyond: Place | None, older: bool = True
 ) -> list[Row[Any]]:
     """The rows of the next studies beyond a place, older or newer. They are given the newest first."""
-    source, order, narrowing = _access_path(connection, search)
+    first, last = search.scope.dates()
+    if beyond:  # SQLite enters an index at the range's end, and would walk from there to the place
+        first, last = (first, min(last, beyond.study_date)) if older else (max(first, beyond.study_date), last)
+    source, order, narrowing = _access_path(connection, search, (first, last))
     query = select(studies).select_from(source).where(*narrowing, *_conditions(search, connection.dialect.name))
     if beyond:
         key, limit = tuple_(*order), tuple_(*beyond[: len(order)][::-1])
@@ -92,7 +95,9 @@ def page(
     return list(found if older else reversed(found))
 
 
-def _access_path(connection: Connection, search: Search) -> tuple[Any, list[Any], list[_Condition]]:
+def _access_path(
+    connection: Connection, search: Search, dates: tuple[str, str]
+) -> tuple[Any, list[Any], list[_Condition]]:
     """The tables, the order and the one indexed condition by which the list is walked. The narrowest comes first."""
     by_id, scope = [studies.c.id], search.scope
     if indexed := words(search.text):
@@ -105,7 +110,7 @@ def _access_path(connection: Connection, search: Search) -> tuple[Any, list[Any]
     if search.label not in (None, NONE) or search.state not in (None, "delivered"):
         return studies, by_id, []
     if scope.first_day or scope.last_day:
-        return studies, [studies.c.study_date, studies.c.id], [scope.dates(studies.c.study_date)]
+        return studies, [studies.c.study_date, studies.c.id], [studies.c.study_date.between(*dates)]
     if search.finding and search.result in RESULTS:
         own = study_findings.alias()
         is_so = [own.c.model == search.model, own.c.finding == search.finding, own.c.result == search.result]
@@ -143,7 +148,7 @@ def _in_state(state: str) -> _Condition:
     if state == "held":
         return studies.c.held
     if state == "delivered":
-        its, sent = _SENT.where(instances.c.study_id == studies.c.id), deliveries.c.state + ""
+        its, sent = _SENT.where(instances.c.study_id == studies.c.id), unindexed_state(deliveries)
         at_all = select(deliveries.c.id).where(deliveries.c.state == state).exists()
         return and_(
             at_all, ~studies.c.held, its.where(sent == state).exists(), ~its.where(sent.in_(UNFINISHED)).exists()
@@ -170,7 +175,7 @@ def with_public_id(connection: Connection, public_id: str) -> Row[Any] | None:
 
 def scored_images(connection: Connection, study_id: int) -> list[Job]:
     query = JOBS.where(
-        studies.c.id == study_id, analyses.c.replaced_by.is_(None), (analyses.c.result + "").is_not(None)
+        studies.c.id == study_id, analyses.c.replaced_by.is_(None), Unindexed(analyses.c.result).is_not(None)
     )
     return list(map(as_job, connection.execute(query.order_by(analyses.c.id))))
 

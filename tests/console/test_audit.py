@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import pwd
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from types import SimpleNamespace
 
 import openpyxl
@@ -14,7 +14,7 @@ from sqlalchemy import event
 from dicom_node.cli import auditing
 from dicom_node.console import looks
 from dicom_node.console.access import Context
-from dicom_node.store import accounts, audit, retention
+from dicom_node.store import access_schema, accounts, audit, retention
 from tests.node.test_purge import holders
 from tests.support.images import radiograph
 from tests.support.node import NodeProcess
@@ -74,6 +74,21 @@ def test_long_answer_is_paged_and_exported_whole_with_text_as_text(node):
     assert len(rows) == 150 and cells["job_id"] == (job["id"], "n")
     assert (cells["patient_id"], cells["user_name"]) == (("00654321", "s"), ("=1+1", "s"))
     assert trail(node, user="admin")[0]["action"] == "exported the audit trail"
+
+
+def test_pages_of_a_period_hold_each_line_once_although_the_clock_stepped_back(store):
+    noon = datetime(2026, 3, 1, 12).timestamp()
+    seconds = [-86400, 5, 5, 5, 1, 86400, 2, 9, -86400]
+    with audit.writing(store) as connection:
+        lines = [{"at": noon + one, "user_name": "ada", "action": "looked"} for one in seconds]
+        connection.execute(access_schema.audit.insert(), lines)
+
+    def pages(**search):
+        day = audit.Search(first_day=date(2026, 3, 1), last_day=date(2026, 3, 1), **search)
+        return [[line.id for line in page] for page in audit.pages(store, day, 2)]
+
+    assert pages() == [[8, 4], [3, 2], [7, 5]]
+    assert pages(user_name="ada") == [[8, 7], [5, 4], [3, 2]]
 
 
 def test_commands_leave_lines_in_the_operators_name_and_purge_leaves_no_patient(pipeline):

@@ -202,7 +202,10 @@ def test_no_query_on_an_images_path_or_a_search_walks_a_table(store):
             found = study_list.summaries(connection, study_list.page(connection, study_list.Search(**search), 2, None))
             assert len(found) == (2 if not search else search == narrow[0])
         assert [job.id for job in history.named(connection, "A78")] == [78]
-    assert 100 * len(steps) < 25000
+        years = study_list.Search(scope=Scope(date(2019, 1, 1), date(2021, 1, 1)))
+        for older, place in [(True, study_list.Place(1, "20191231")), (False, study_list.Place(1, "20200102"))]:
+            assert study_list.page(connection, years, 2, place, older) == []
+    assert 0 < 100 * len(steps) < 25000
 
 
 def test_pixels_and_records_go_at_their_times_and_undelivered_results_never(start_node, scripted, database, light):
