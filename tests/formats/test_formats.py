@@ -12,6 +12,7 @@ from dicom_node.config.settings import Retention
 from dicom_node.monitor import performance
 from dicom_node.store import accounts, answers, readings, schema, study_list
 from dicom_node.store.database import Store
+from dicom_node.store.dialects import Postgres, Sqlite
 from dicom_node.workflow import retention
 from dicom_node.workflow.purge import purge
 from inference.bundle import Bundle, Description
@@ -61,7 +62,8 @@ def test_migration_keeps_every_value_and_a_copy_of_what_was(tmp_path, dump):
     with closing(Store(folder, create=True)) as store:
         after = contents(folder / "node.sqlite")
         for table in ("node", "users", "credentials", "audit", "events", "results", "deliveries", "tallies"):
-            assert all(old.items() <= new.items() for old, new in zip(before[table], after[table], strict=True))
+            pairs = list(zip(before[table], after[table], strict=True))
+            assert pairs and all(old.items() <= new.items() for old, new in pairs), table
         for old, new in zip(before.get("jobs") or before["analyses"], after["analyses"], strict=True):
             assert {"id", "status", "findings"} <= (shared := old.keys() & new.keys())
             assert {key: old[key] for key in shared} == {key: new[key] for key in shared}
@@ -101,6 +103,28 @@ def test_records_of_an_earlier_release_are_migrated_and_their_images_known_again
         with node.store.reading() as connection:
             labelled = study_list.page(connection, study_list.Search(finding="lung_opacity", label="yes"), 9, None)
             assert [study["job"] for study in study_list.summaries(connection, labelled)] == [moved["id"]]
+
+
+def test_revision_0006_keeps_every_row_and_finds_and_counts_the_studies_of_0005(tmp_path, database):
+    def rows(connection, names):
+        return {name: sorted(map(str, connection.execute(select(schema.metadata.tables[name])))) for name in names}
+
+    folder = databases.write(tmp_path / "data", databases.DUMPS[2])
+    names = contents(folder / "node.sqlite").keys() & schema.metadata.tables.keys()
+    if database:
+        databases.to_postgresql(folder, database, "0005")
+    engine = (Postgres(database) if database else Sqlite(folder)).engine
+    with engine.connect() as connection:
+        before = rows(connection, names)
+    engine.dispose()
+    with closing(Store(folder, database, create=True)) as store, store.reading() as connection:
+        assert rows(connection, names) == before and len(before["studies"]) == 4
+        for text, accessions in [("3", ["A3"]), ("p2", ["A2"]), ("secret", ["A4", "A3", "A2", "A1"]), ("zq", [])]:
+            found = study_list.page(connection, study_list.Search(text), 9, None)
+            assert [one.accession for one in found] == accessions
+        digest = connection.scalar(select(schema.analyses.c.model_digest).filter_by(id=1))
+        figures = performance.local_figures(connection, digest, study_list.Scope())["lung_opacity"]
+        assert (figures["studies"], figures["sensitivity"]["of"], figures["not_scored"]) == (1, 1, 0)
 
 
 def test_copy_from_before_a_migration_is_deleted_after_30_days(tmp_path):
