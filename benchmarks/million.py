@@ -4,6 +4,7 @@ uv run python -m benchmarks.million sqlite|postgresql [STUDIES]
 
 The studies are copies of one, under different names. Only the newest 20,000 and the labelled ones hold its whole JSON.
 Two models have scored the labelled ones, and a second reader has reviewed a tenth of them.
+The audit trail has a line for each study, over a year. Twelve scanners have scores in every band of every week.
 """
 
 import json
@@ -68,7 +69,9 @@ FROM study_findings WHERE model > '';
 INSERT INTO labelled_results (study_id, finding, model, label, study_date, scanner, result, probability)
 SELECT s.id, l.finding, f.model, l.label, s.study_date, s.scanner,
        CASE WHEN f.model > '' THEN f.result END, CASE WHEN f.model > '' THEN f.probability END
-FROM study_labels l JOIN studies s ON s.id = l.study_id JOIN study_findings f USING (study_id, finding)
+FROM study_labels l JOIN studies s ON s.id = l.study_id JOIN study_findings f USING (study_id, finding);
+INSERT INTO tallies SELECT 'Room ' || (n.i % 12), week - n.i / 12, finding, {RESULT.format("(17 - b.i)")}, b.i - 2, 15
+FROM n, n AS b, tallies WHERE n.i < :all / 240 AND b.i < 18
 """
 SEARCHES = [
     *("", "q=A777", "q=ban", "q=DERFISGOR", "q=00333", "q=nobody", "q=ban&result=positive&scanner=Room 3"),
@@ -76,6 +79,9 @@ SEARCHES = [
     *("result=positive", "result=not analyzed", "finding=lung_opacity", "scanner=Room 3", "before=5000-"),
     *("from=2021-03-01&to=2021-03-31", "to=2023-01-01&result=positive", f"from={date.today() + timedelta(days=1)}"),
     *("from=2020-01-01&before=5000-20200112", "to=2030-01-01&after=905000-20260112"),
+    *("q=ban&from=2021-03-01&to=2021-03-31", "q=a&to=2021-12-31", "q=derfis&from=2020-01-01", "q=ban&label=yes"),
+    *("q=ban&state=held", "from=2020-01-01&result=not analyzed", "scanner=removed&result=negative"),
+    *("from=2021-03-01&to=2021-03-31&state=delivered", "q=p1000", "finding=lung_opacity&result=not analyzed"),
     *("label=any", "label=none", "finding=lung_opacity&label=yes&result=negative"),
     *(f"state={state}" for state in ("failed", "held", "undelivered", "delivered")),
 ]

@@ -1,4 +1,4 @@
-"""All that differs between SQLite, for one node, and PostgreSQL, for several."""
+"""Connections, transactions and index hints: SQLite for one node, and PostgreSQL for several."""
 
 import sqlite3
 import threading
@@ -8,7 +8,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, ColumnElement, Connection, Double, FromClause, Table, create_engine, event, make_url, text
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    FromClause,
+    Table,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
@@ -49,6 +63,13 @@ def unindexed_state(deliveries: FromClause) -> ColumnElement[str]:
     return deliveries.c.state + ""
 
 
+def distinct_values(connection: Connection, column: ColumnElement[str]) -> Iterator[str]:
+    """In order, without the empty one. Each costs one step of the column's index, where DISTINCT reads every row."""
+    following, value = select(func.min(column)).where(column > bindparam("after")), ""
+    while value := connection.scalar(following, {"after": value}) or "":
+        yield value
+
+
 def insert_or(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An INSERT that takes an ON CONFLICT clause."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
@@ -56,7 +77,8 @@ def insert_or(connection: Connection, table: Table) -> postgresql.Insert | sqlit
 
 class Sqlite:
     FILE = "node.sqlite"
-    PRAGMAS = ("journal_mode = WAL", "fullfsync = ON", "foreign_keys = ON", "secure_delete = ON")
+    # The cache is in KiB. A comparison of two models reads its table out of order.
+    PRAGMAS = ("journal_mode = WAL", "fullfsync = ON", "foreign_keys = ON", "secure_delete = ON", "cache_size = -8000")
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / self.FILE

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, Table, and_, exists, false, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, and_, exists, false, func, select, tuple_
 
 from dicom_node.domain.analysis import RESULTS, merged, most_serious
 from dicom_node.domain.job import Job
@@ -15,7 +16,7 @@ from dicom_node.domain.search import words
 from dicom_node.store import text_search
 from dicom_node.store.analyses import JOBS, as_job
 from dicom_node.store.answers import SERVED
-from dicom_node.store.dialects import Unindexed, unindexed_state
+from dicom_node.store.dialects import Unindexed, distinct_values, unindexed_state
 from dicom_node.store.history import moment
 from dicom_node.store.schema import (
     UNFINISHED,
@@ -31,6 +32,8 @@ from dicom_node.store.schema import (
 NOT_ANALYZED, ANY, NONE = "not analyzed", "any", "none"
 DELIVERY_STATES = ("delivered", "held", "uncommitted", "pending", "refused")
 MOST_SCANNERS = 500
+FEW = 40_000  # studies that can all be read and sorted for one page
+_OWN = study_findings.alias()
 _IMAGES = analyses.join(instances)
 _SENT = (
     select(instances.c.study_id)
@@ -55,6 +58,10 @@ class Scope:
     last_day: date | None = None
     scanner: str | None = None
 
+    @property
+    def has_dates(self) -> bool:
+        return bool(self.first_day or self.last_day)
+
     def dates(self) -> tuple[str, str]:
         """The first and the last, as DICOM writes them."""
         first, last = (day and day.isoformat().replace("-", "") for day in (self.first_day, self.last_day))
@@ -62,7 +69,7 @@ class Scope:
 
     def conditions(self, table: Table = studies) -> list[_Condition]:
         """For a query that is walked by another index."""
-        found = [Unindexed(table.c.study_date).between(*self.dates())] if self.first_day or self.last_day else []
+        found = [Unindexed(table.c.study_date).between(*self.dates())] if self.has_dates else []
         return found + ([Unindexed(table.c.scanner) == self.scanner] if self.scanner else [])
 
 
@@ -99,9 +106,13 @@ def _access_path(
     connection: Connection, search: Search, dates: tuple[str, str]
 ) -> tuple[Any, list[Any], list[_Condition]]:
     """The tables, the order and the one indexed condition by which the list is walked. The narrowest comes first."""
-    by_id, scope = [studies.c.id], search.scope
+    by_id, scope, is_sqlite = [studies.c.id], search.scope, connection.dialect.name == "sqlite"
+    if is_sqlite and (few := _few(connection, search)) is not None:
+        return studies, [Unindexed(studies.c.study_date), *by_id] if scope.has_dates else by_id, [studies.c.id.in_(few)]
+    if scope.has_dates:
+        return studies, [studies.c.study_date, *by_id], [studies.c.study_date.between(*dates)]
     if indexed := words(search.text):
-        if connection.dialect.name != "sqlite":
+        if not is_sqlite:
             return studies, by_id, []
         index = text_search.INDEX
         return index.join(studies, studies.c.id == index.c.rowid), [index.c.rowid], [text_search.matching(indexed)]
@@ -109,15 +120,45 @@ def _access_path(
         return studies, by_id, [studies.c.held]
     if search.label not in (None, NONE) or search.state not in (None, "delivered"):
         return studies, by_id, []
-    if scope.first_day or scope.last_day:
-        return studies, [studies.c.study_date, studies.c.id], [studies.c.study_date.between(*dates)]
     if search.finding and search.result in RESULTS:
-        own = study_findings.alias()
-        is_so = [own.c.model == search.model, own.c.finding == search.finding, own.c.result == search.result]
-        return own.join(studies), [own.c.study_id], is_so
+        return _OWN.join(studies), [_OWN.c.study_id], [_has_finding(search)]
     if search.result and not search.finding:
         return studies, by_id, [_has_result(studies.c.result, search.result)]
     return studies, by_id, [studies.c.scanner == scope.scanner] if scope.scanner else []
+
+
+def _few(connection: Connection, search: Search) -> Select[Any] | None:
+    """The ids that pass the narrowest of several filters, if they are few. SQLite has no statistics to tell which."""
+    ids, scope, passing = select(studies.c.id).correlate(None), search.scope, list[Select[Any]]()
+    if indexed := words(search.text):
+        passing.append(select(text_search.INDEX.c.rowid).where(text_search.matching(indexed)))
+    if search.state and search.state != "delivered":
+        passing.append(ids.where(_in_state(search.state)))
+    if search.label not in (None, NONE):
+        passing.append(_labelled(search))
+    if scope.has_dates:
+        passing.append(ids.where(studies.c.study_date.between(*scope.dates())))
+    if search.finding and search.result in RESULTS:
+        passing.append(select(_OWN.c.study_id).where(_has_finding(search)))
+    if search.result and not search.finding:
+        passing.append(ids.where(_has_result(studies.c.result, search.result)))
+    if scope.scanner:
+        passing.append(ids.where(studies.c.scanner == scope.scanner))
+    narrowest, fewest = None, FEW
+    for one in passing if len(passing) > 1 else ():
+        if (count := connection.scalar(select(func.count()).select_from(one.limit(fewest).subquery())) or 0) < fewest:
+            narrowest, fewest = one, count
+    return narrowest
+
+
+def _has_finding(search: Search) -> _Condition:
+    return and_(_OWN.c.model == search.model, _OWN.c.finding == search.finding, _OWN.c.result == search.result)
+
+
+def _labelled(search: Search) -> Select[Any]:
+    labelled = select(study_labels.c.study_id)
+    labelled = labelled.where(study_labels.c.finding == search.finding) if search.finding else labelled
+    return labelled if search.label in (ANY, NONE) else labelled.where(study_labels.c.label == search.label)
 
 
 def _has_result(column: ColumnElement[str], result: str) -> _Condition:
@@ -134,13 +175,10 @@ def _conditions(search: Search, dialect: str) -> list[_Condition]:
         found.append(~scored if search.result == NOT_ANALYZED else scored.where(Unindexed(own.result) == search.result))
     elif search.result:
         found.append(_has_result(Unindexed(studies.c.result), search.result))
-    if search.label:
-        labelled = select(study_labels.c.study_id)
-        labelled = labelled.where(study_labels.c.finding == search.finding) if search.finding else labelled
-        if search.label == NONE:
-            found.append(~labelled.where(study_labels.c.study_id == studies.c.id).exists())
-        else:
-            found.append(studies.c.id.in_(labelled.filter_by(**{} if search.label == ANY else {"label": search.label})))
+    if search.label == NONE:
+        found.append(~_labelled(search).where(study_labels.c.study_id == studies.c.id).exists())
+    elif search.label:
+        found.append(studies.c.id.in_(_labelled(search)))
     return found + ([_in_state(search.state)] if search.state else [])
 
 
@@ -148,11 +186,10 @@ def _in_state(state: str) -> _Condition:
     if state == "held":
         return studies.c.held
     if state == "delivered":
-        its, sent = _SENT.where(instances.c.study_id == studies.c.id), unindexed_state(deliveries)
+        its = _SENT.where(instances.c.study_id == studies.c.id)
         at_all = select(deliveries.c.id).where(deliveries.c.state == state).exists()
-        return and_(
-            at_all, ~studies.c.held, its.where(sent == state).exists(), ~its.where(sent.in_(UNFINISHED)).exists()
-        )
+        waits = its.where(unindexed_state(deliveries).in_(UNFINISHED)).exists()
+        return and_(at_all, ~studies.c.held, its.where(Unindexed(deliveries.c.state) == state).exists(), ~waits)
     if state in ("undelivered", "refused"):
         return studies.c.id.in_(_SENT.where(deliveries.c.state.in_(UNFINISHED if state == "undelivered" else [state])))
     current = select(instances.c.study_id).select_from(_IMAGES).where(analyses.c.replaced_by.is_(None))
@@ -160,13 +197,7 @@ def _in_state(state: str) -> _Condition:
 
 
 def scanners(connection: Connection) -> list[str]:
-    """One step of the index for each, however many studies there are."""
-    names = [""]
-    while len(names) <= MOST_SCANNERS and (
-        name := connection.scalar(select(func.min(studies.c.scanner)).where(studies.c.scanner > names[-1]))
-    ):
-        names.append(name)
-    return names[1:]
+    return list(islice(distinct_values(connection, studies.c.scanner), MOST_SCANNERS))
 
 
 def with_public_id(connection: Connection, public_id: str) -> Row[Any] | None:

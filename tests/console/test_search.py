@@ -56,17 +56,30 @@ def test_part_of_a_name_or_number_is_found_in_any_case_and_with_or_without_accen
 
 def test_a_corrected_name_is_found_and_a_purged_one_leaves_no_piece_in_the_index(store, database):
     same = {"SOPInstanceUID": "1.2.3", "StudyInstanceUID": "1.2", "PatientID": "P", "AccessionNumber": "A"}
-    for name in ("Jqxzwk", "Vkqjxz"):
+    # SQLite stores only the last letter of a piece, so each name ends in one that nothing else holds.
+    for name in ("Jqxzwk龘", "Vkqjxz爨"):
         add_image(store, record(opacity=0.1), PatientName=name, **same)
     add_image(store, record(opacity=0.1), PatientName="Other")
     assert [accessions(store, text) for text in ("jqxzwk", "zw", "vkqjxz", "vk")] == [[], [], ["A"], ["A"]]
+    if not database:
+        with store.reading() as connection:
+            index = b"".join(connection.exec_driver_sql("SELECT block FROM study_search_data").scalars())
+        assert "爨".encode() in index
     purge(store, "P")
     assert accessions(store, "vkqjxz") == [] and len(accessions(store, "other")) == 1
     if not database:
         stored = b"".join(path.read_bytes() for path in store.folder.glob("node.sqlite*"))
-        assert not [piece for piece in (b"jqx", b"qxz", b"xzw", b"zwk", b"vkq", b"qjx") if piece in stored]
+        assert b"other" in stored and "龘".encode() not in stored and "爨".encode() not in stored
 
 
+@pytest.fixture(params=["few", "many"])
+def _matches(request, monkeypatch):
+    """SQLite takes another way when each of several filters matches many studies."""
+    if request.param == "many":
+        monkeypatch.setattr(study_list, "FEW", 0)
+
+
+@pytest.mark.usefixtures("_matches")
 def test_study_is_one_row_with_its_current_answer_and_each_filter_finds_it(store):
     def add(accession, found, day, **more):
         tags = {"PatientID": accession, "StudyInstanceUID": f"1.{ord(accession)}", "StudyDate": day}
@@ -106,21 +119,26 @@ def test_study_is_one_row_with_its_current_answer_and_each_filter_finds_it(store
         ("A", {"finding": "opacity", "label": "no", "result": "positive", "model": "first"}),
         ("", {"finding": "opacity", "label": "no", "result": "positive", "model": "another"}),
         ("E", {"state": "held"}), ("B", {"state": "undelivered"}), ("A", {"state": "delivered"}),
-        ("", {"scope": Scope(scanner="\0")}),
+        ("", {"scope": Scope(scanner="\0")}), ("BAED", {"text": "secret", "scope": Scope(date(2025, 1, 1))}),
+        ("EA", {"text": "se", "result": "positive"}), ("A", {"label": "any", "scope": Scope(date(2025, 1, 1))}),
         ("", {"state": "refused"}), ("E", {"text": "secret", "state": "held", "scope": Scope(date(2025, 1, 1))}),
     ]  # fmt: skip
     assert [("".join(accessions(store, **search)), search) for _, search in expected] == expected
 
 
-@pytest.mark.parametrize("search", [Search(), Search("secret"), Search("se"), Search(scope=Scope(date(2026, 1, 1)))])
-def test_pages_lead_to_the_oldest_study_and_back(store, search):
+@pytest.mark.usefixtures("_matches")
+@pytest.mark.parametrize("text", ["", "secret", "se"])
+@pytest.mark.parametrize("first_day", [None, date(2026, 1, 1)])
+def test_pages_lead_to_the_oldest_study_and_back(store, text, first_day):
+    search = Search(text, Scope(first_day))
     for number in range(7):
         add_image(store, record(opacity=0.1), StudyDate=f"2026010{1 + number % 3}")
     with store.reading() as connection:
         pages = [study_list.page(connection, search, 3, None)]
         while more := study_list.page(connection, search, 3, Place(pages[-1][-1].id, pages[-1][-1].study_date)):
             pages.append(more)
-        assert sorted(row.id for page in pages for row in page) == list(range(1, 8))
+        order = [6, 3, 5, 2, 7, 4, 1] if first_day else [7, 6, 5, 4, 3, 2, 1]
+        assert [row.id for page in pages for row in page] == order
         first = pages[2][0]
         assert study_list.page(connection, search, 3, Place(first.id, first.study_date), older=False) == pages[1]
 
