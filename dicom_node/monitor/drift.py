@@ -30,6 +30,11 @@ class Period:
     findings: dict[str, "Period"] = field(default_factory=dict)
     """The same counts for each finding alone."""
 
+    def of(self, finding: str) -> "Period":
+        if finding not in self.findings:
+            self.findings[finding] = Period(self.start)
+        return self.findings[finding]
+
     def add(self, outcome: str, band: int, images: int) -> None:
         self.images += images
         if outcome != "unscored":
@@ -42,7 +47,7 @@ class Period:
         self.positive += other.positive
         self.bands = [ours + theirs for ours, theirs in zip(self.bands, other.bands, strict=True)]
         for name, theirs in other.findings.items():
-            self.findings.setdefault(name, Period(self.start)).include(theirs)
+            self.of(name).include(theirs)
 
 
 @dataclass
@@ -92,11 +97,9 @@ def reset(connection: Connection, scanner: str) -> bool:
 
 
 def _count(connection: Connection, scanner: str, weeks: dict[int, Period]) -> None:
-    for row in tallies.of(connection, scanner, weeks):
-        period = weeks[row.week]
-        if row.finding != tallies.WHOLE_IMAGE:
-            period = period.findings.setdefault(row.finding, Period(period.start))
-        period.add(row.outcome, row.band, row.images)
+    for week, finding, outcome, band, images in tallies.of(connection, scanner, weeks):
+        period = weeks[week] if finding == tallies.WHOLE_IMAGE else weeks[week].of(finding)
+        period.add(outcome, band, images)
 
 
 def _is_enough(baseline: Period) -> bool:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, and_, exists, func, literal_column, sele
 
 from dicom_node.domain.reading import NO, REVIEW, YES
 from dicom_node.store.answers import NO_MODEL
-from dicom_node.store.dialects import Unindexed
+from dicom_node.store.dialects import Unindexed, distinct_values
 from dicom_node.store.schema import (
     analyses,
     instances,
@@ -28,8 +28,8 @@ GROUPS = {
 }
 
 
-def _counted(connection: Connection, models: list[str], scope: Scope, finding: str | None, *keys: Any) -> list[Any]:
-    query = select(*keys, func.count()).where(_its.model.in_(models), *scope.conditions(labelled_results))
+def _counted(connection: Connection, model: str, scope: Scope, finding: str | None, *keys: Any) -> list[Any]:
+    query = select(*keys, func.count()).where(_its.model == model, *scope.conditions(labelled_results))
     query = query.where(_its.finding == finding) if finding else query
     return list(connection.execute(query.group_by(*keys)))
 
@@ -38,12 +38,12 @@ def counts(
     connection: Connection, model: str, scope: Scope, by: str, finding: str | None = None
 ) -> Counter[tuple[str, str, str | None]]:
     """Studies by one of GROUPS' values, label and result. The result is None where the model has given none."""
-    keys = [_its.model, GROUPS[by], _its.label, _its.result]
-    found = Counter[tuple[str, str, str | None]]()
-    for _, group, label, result, count in _counted(connection, [NO_MODEL, model], scope, finding, *keys):
-        found[group, label, result] += count
-        if result:  # these studies are among the rows with no model too
-            found[group, label, None] -= count
+    keys, found = [GROUPS[by], _its.label], Counter[tuple[str, str, str | None]]()
+    for group, label, count in _counted(connection, NO_MODEL, scope, finding, *keys):
+        found[group, label, None] = count
+    for group, label, result, count in _counted(connection, model, scope, finding, *keys, _its.result):
+        found[group, label, result] = count
+        found[group, label, None] -= count
     return found
 
 
@@ -59,13 +59,13 @@ def side_by_side(connection: Connection, model: str, other: str, scope: Scope) -
 
 def reaching(connection: Connection, model: str, finding: str, threshold: float, scope: Scope) -> list[Any]:
     """A label, whether the study's number is at or above the threshold, and the number of studies."""
-    return _counted(connection, [model], scope, finding, _its.label, (_its.probability >= threshold).label("reaches"))
+    return _counted(connection, model, scope, finding, _its.label, (_its.probability >= threshold).label("reaches"))
 
 
 def models(connection: Connection) -> dict[str, str]:
     """Those that have scored a labelled study: each one's name by its digest, as far as a job names it."""
-    found, digest = {}, ""
-    while digest := connection.scalar(select(func.min(_found.model)).where(_found.model > digest)) or "":
+    found = {}
+    for digest in distinct_values(connection, _found.model):
         some = select(_found.study_id).where(_found.model == digest).limit(200)
         its = select(analyses.c.model_name + " " + analyses.c.model_version).select_from(analyses.join(instances))
         named = its.where(instances.c.study_id.in_(some), analyses.c.model_digest == digest)

@@ -1,10 +1,11 @@
 """How many images each scanner gave in each week, by outcome and score band. Nothing here names a patient."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, func, select, text
+from sqlalchemy import Connection, bindparam, delete, func, select, text
 
+from dicom_node.store.dialects import distinct_values
 from dicom_node.store.schema import tallies
 
 WHOLE_IMAGE = ""
@@ -29,13 +30,15 @@ def add(connection: Connection, rows: Sequence[Tally]) -> None:
 
 
 def first_weeks(connection: Connection) -> dict[str, int]:
-    query = select(tallies.c.scanner, func.min(tallies.c.week)).group_by(tallies.c.scanner).order_by(tallies.c.scanner)
-    return dict(connection.execute(query).all())
+    first = select(func.min(tallies.c.week)).where(tallies.c.scanner == bindparam("name"))
+    weeks = {name: connection.scalar(first, {"name": name}) for name in distinct_values(connection, tallies.c.scanner)}
+    return {name: week for name, week in weeks.items() if week is not None}  # unless it was forgotten a moment ago
 
 
-def of(connection: Connection, scanner: str, weeks: Collection[int]) -> Iterator[Tally]:
-    query = select(*tallies.c[Tally._fields]).where(tallies.c.scanner == scanner, tallies.c.week.in_(weeks))
-    return (Tally(*row) for row in connection.execute(query))
+def of(connection: Connection, scanner: str, weeks: Collection[int]) -> Sequence[tuple[int, str, str, int, int]]:
+    """Week, finding, outcome, band and images."""
+    query = select(tallies.c.week, tallies.c.finding, tallies.c.outcome, tallies.c.band, tallies.c.images)
+    return connection.execute(query.where(tallies.c.scanner == scanner, tallies.c.week.in_(weeks))).all()
 
 
 def forget(connection: Connection, scanner: str) -> bool:
