@@ -40,12 +40,13 @@ def test_kubernetes_manifests_build_with_valid_settings():
 
 def test_every_variable_is_a_setting():
     text = " ".join(path.read_text() for path in DEPLOY.rglob("*") if path.is_file())
-    assert set(re.findall(r"DICOM_NODE_\w+", text)) <= {*VARIABLES, *OTHER_VARIABLES}
+    assert (used := set(re.findall(r"DICOM_NODE_\w+", text))) and used <= {*VARIABLES, *OTHER_VARIABLES}
 
 
 def test_alert_rules_name_real_metrics_and_fire_only_when_they_should(route):
     exposed = route[0].get("/metrics")[1]
-    assert all(f"# TYPE {name} " in exposed for name in re.findall(r"dicom_node_\w+", RULES.read_text()))
+    named = re.findall(r"dicom_node_\w+", RULES.read_text())
+    assert named and all(f"# TYPE {name} " in exposed for name in named)
     assert 'dicom_node_refusals_total{cause="disk"} 0' in exposed  # or its first rise would not be seen
     series = {
         'up{job="dicom-node"}': "1x60",

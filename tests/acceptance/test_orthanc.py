@@ -45,9 +45,8 @@ def test_routed_study_gains_one_valid_report_and_one_capture(orthanc, start_node
     }
     assert (listed[lateral.SOPInstanceUID]["status"], listed[lateral.SOPInstanceUID]["findings"]) == ("skipped", {})
     assert "lateral" in listed[lateral.SOPInstanceUID]["reason"]
-    assert {one["probability"] for one in listed[frontal.SOPInstanceUID]["findings"].values()} <= set(
-        numbers(dcmread(report))
-    )
+    scores = {one["probability"] for one in listed[frontal.SOPInstanceUID]["findings"].values()}
+    assert scores and scores <= set(numbers(dcmread(report)))
     assert node.stop() == 0 and "Traceback" not in node.log
 
 

@@ -72,7 +72,8 @@ def test_results_outlast_an_outage_and_a_restart_under_the_same_uids(start_node,
     node.restart()
     with archive:
         node.settle()
-    assert {one.SOPInstanceUID for one in archive.results()} == {one["sop_instance_uid"] for one in job["deliveries"]}
+    capture, report = (one["sop_instance_uid"] for one in job["deliveries"])
+    assert {one.SOPInstanceUID for one in archive.results()} == {capture, report}
     assert "refused" not in node.cli("jobs", "show", job["id"]).stdout
 
 

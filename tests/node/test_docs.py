@@ -81,15 +81,14 @@ def test_conformance_statement_lists_what_the_code_does():
 
 
 def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
-        for target, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            path = page.parent / target if target else page
-            assert path.exists(), (page.name, target)
-            headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
-            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (
-                page.name,
-                anchor,
-            )
+    pages = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]
+    links = [(page, *one) for page in pages for one in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())]
+    assert len(links) > len(pages)
+    for page, target, anchor in links:
+        path = page.parent / target if target else page
+        assert path.exists(), (page.name, target)
+        headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
+        assert not anchor or anchor in [one.lower().replace(" ", "-") for one in headings], (page.name, anchor)
 
 
 if __name__ == "__main__":

@@ -50,10 +50,11 @@ def test_refused_sender_is_logged_with_the_flag_that_would_admit_it(route):
 def test_node_listens_on_loopback_and_connects_to_its_peers_alone(route):
     node, archive = route
     node.take(radiograph())
-    for connection in (one for process in node.family for one in process.net_connections("inet")):
-        assert connection.laddr.ip == LOOPBACK
-        ours = connection.laddr.port in (node.port, node.console_port)
-        assert ours or (connection.status != psutil.CONN_LISTEN and connection.raddr.port == archive.port)
+    connections = [one for process in node.family for one in process.net_connections("inet")]
+    ours = {node.port, node.console_port}
+    assert {one.laddr.ip for one in connections} == {LOOPBACK}
+    assert {one.laddr.port for one in connections if one.status == psutil.CONN_LISTEN} == ours
+    assert all(one.laddr.port in ours or one.raddr.port == archive.port for one in connections)
 
 
 @pytest.mark.parametrize("client", ["unknown", "_hidden", "192.0.2.7", "127.0.0.1, unknown"])
@@ -90,8 +91,9 @@ def test_headers_reach_no_path_log_or_metric_and_files_are_private(start_node, a
 
     shown = node.log + node.get("/metrics")[1]
     assert "zxq" not in shown.lower() and "Traceback" not in shown
-    assert not any(line.startswith("FORGED") for line in (shown + node.cli("jobs", "list").stdout).splitlines())
-    assert "\x1b" not in node.cli("jobs", "show", 1).stdout
+    listed, opened = node.cli("jobs", "list").stdout, node.cli("jobs", "show", 1).stdout
+    assert "FORGED" in listed and not any(line.startswith("FORGED") for line in (shown + listed).splitlines())
+    assert "FORGED" in opened and "\x1b" not in opened
     assert not [path for path in tmp_path.parent.rglob("escaped*") if archive.folder not in path.parents]
     assert {path.stat().st_mode & 0o077 for path in [node.data, *node.data.rglob("*")]} == {0}
     if log_format == "json":

@@ -19,7 +19,8 @@ PATIENT_NAME, ROWS = b"\x10\x00\x10\x00PN", b"\x28\x00\x10\x00US"
 
 
 def with_bytes(image, before, more):
-    Path("image.dcm").write_bytes(as_bytes(image).replace(before, more + before, 1))
+    at = (whole := as_bytes(image)).index(before)
+    Path("image.dcm").write_bytes(whole[:at] + more + whole[at:])
     return Path("image.dcm")
 
 

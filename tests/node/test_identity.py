@@ -86,9 +86,7 @@ def test_missing_and_malformed_attributes_give_valid_results_in_the_same_study(r
     )
 
 
-@settings(max_examples=150)
-@given(st.integers(250, 640), st.binary(min_size=1, max_size=3))
-def test_damaged_header_gives_results_or_a_reason_never_an_error(model, tmp_path, place, junk):
+def test_damaged_header_gives_results_or_a_reason_never_an_error(model, tmp_path):
     whole = as_bytes(
         radiograph(
             chest(64),
@@ -101,13 +99,22 @@ def test_damaged_header_gives_results_or_a_reason_never_an_error(model, tmp_path
             AccessionNumber="8",
         )
     )
-    (path := tmp_path / "image.dcm").write_bytes(whole[:place] + junk + whole[place + len(junk) :])
-    analysis = analyze(path, model)
-    assert analysis.unscored and Fingerprints(analysis, None).whole
-    assert not analysis.identity or isinstance(analysis.identity.patient_name, str)
-    assert analysis.summary()["reason"]
-    for _, result in analysis.results(model, "1.2.3", KINDS):
-        assert as_read(result).StudyInstanceUID == analysis.identity.study_uid
+    made = []
+
+    @settings(max_examples=150)
+    @given(st.integers(250, 640), st.binary(min_size=1, max_size=3))
+    def damage(place, junk):
+        (path := tmp_path / "image.dcm").write_bytes(whole[:place] + junk + whole[place + len(junk) :])
+        analysis = analyze(path, model)
+        assert analysis.unscored and Fingerprints(analysis, None).whole
+        assert not analysis.identity or isinstance(analysis.identity.patient_name, str)
+        assert analysis.summary()["reason"]
+        for _, result in analysis.results(model, "1.2.3", KINDS):
+            assert as_read(result).StudyInstanceUID == analysis.identity.study_uid
+            made.append(place)
+
+    damage()
+    assert made
 
 
 def test_over_long_id_is_kept_whole_and_is_the_only_fault(route):

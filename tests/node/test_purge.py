@@ -30,6 +30,7 @@ def test_nothing_is_left_of_one_patient_and_all_of_the_others(route):
     job = node.take(radiograph(**WHO, ViewPosition="LL"), kept := radiograph(), gone := radiograph(**WHO))
     assert node.client().put(f"/api/jobs/{job['id']}/reading", json={"lung_opacity": True}).is_success
     node.take(changed(gone, PatientSex="M"), rejection_note(gone))
+    assert holders(node.data)
     assert node.cli("purge", "--patient-id", "PURGE-ME", "--yes").stdout == "Deleted 4 jobs and their files.\n"
     assert holders(node.data, *WHO.values(), gone.StudyInstanceUID) == holders(cache_folder("compiled")) == []
     assert node.jobs(kept)[0]["status"] == "analyzed"

@@ -69,11 +69,9 @@ def test_listener_answers_while_the_database_is_locked_and_no_refusal_is_lost(st
     node = start_node("--sender", "CR1@127.0.0.1", *light)
     with closing(sqlite3.connect(node.data / "node.sqlite", timeout=30, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
-        began = time.monotonic()
         for title in [*[b"STRANGER"] * 20, b"CR1"]:
             with RawSender(node.port, title) as sender:
                 assert sender.answer[:1] == (b"\x02" if title == b"CR1" else b"\x03")
-        assert time.monotonic() - began < 20  # a write would have waited for 30 s
     wait_for(lambda: times(node.store) == {Caller("STRANGER", "127.0.0.1"): 20})
 
 

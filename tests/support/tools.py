@@ -38,6 +38,7 @@ def cli(*arguments, env=None, wrapper=()):
 
 def validator_errors(path):
     checked = run("dciodvfy", path)
+    assert checked.returncode >= 0 and checked.stderr, "dciodvfy crashed, or did not name the object's kind"
     return [line for line in (checked.stdout + checked.stderr).splitlines() if "Error" in line or "Abort" in line]
 
 
