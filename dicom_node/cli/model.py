@@ -171,9 +171,10 @@ def compare(
 
 def _agreement(agreeing: Counter[bool | None]) -> str:
     differing, seen, apart = agreeing[False], agreeing.total(), agreeing[None]
+    if not seen:
+        return "has seen no image yet. Start the node with --shadow-candidate."
     if not apart:
-        advice = "" if seen else " Start the node with --shadow-candidate."
-        return f"disagrees on {differing} of the {seen} images that it has seen.{advice}"
+        return f"disagrees on {differing} of the {seen} images that it has seen."
     others = f" It disagrees on {differing} of the other {seen - apart}." if seen > apart else ""
     return f"cannot be compared on {apart} images: it shares no finding with the model that scored them.{others}"
 

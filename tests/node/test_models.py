@@ -87,6 +87,7 @@ def test_candidate_that_shares_no_finding_is_not_said_to_agree(tmp_path, pipelin
         candidates.write(pipeline.store, job, bundle.short_digest, found)
         return model("compare").stdout
 
+    assert "has seen no image yet" in model("compare").stdout
     said = "cannot be compared on 1 images: it shares no finding with the model that scored them."
     assert compared(record(pneumothorax=0.9)) == f"dense 1 {said}\n"
     assert compared(record()).endswith(f"{said} It disagrees on 1 of the other 1.\n")
