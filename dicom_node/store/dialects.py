@@ -1,4 +1,4 @@
-"""All that differs between SQLite, for one node, and PostgreSQL, for several."""
+"""Connections, transactions and index hints: SQLite for one node, and PostgreSQL for several."""
 
 import sqlite3
 import threading
@@ -8,7 +8,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Double, Table, Text, create_engine, event, make_url, text
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    FromClause,
+    Table,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+    text,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
@@ -30,14 +44,30 @@ compiles(Now, "sqlite")(lambda *_, **__: "((julianday('now') - 2440587.5) * 8640
 compiles(Now, "postgresql")(lambda *_, **__: "date_part('epoch', statement_timestamp())")
 
 
-class Unindexed(FunctionElement[str]):
+class Unindexed(FunctionElement[Any]):
     """A column whose index SQLite must not use, since another is narrower. PostgreSQL has statistics for that."""
 
-    type, inherit_cache = Text(), True
+    inherit_cache = True
+
+    def __init__(self, column: ColumnElement[Any]) -> None:
+        super().__init__(column)
+        self.type = column.type
 
 
 compiles(Unindexed, "sqlite")(lambda element, compiler, **kw: f"+{compiler.process(element.clauses, **kw)}")
 compiles(Unindexed, "postgresql")(lambda element, compiler, **kw: compiler.process(element.clauses, **kw))
+
+
+def unindexed_state(deliveries: FromClause) -> ColumnElement[str]:
+    """Hidden from PostgreSQL too: during an outage, its statistics still say that hardly any delivery is pending."""
+    return deliveries.c.state + ""
+
+
+def distinct_values(connection: Connection, column: ColumnElement[str]) -> Iterator[str]:
+    """In order, without the empty one. Each costs one step of the column's index, where DISTINCT reads every row."""
+    following, value = select(func.min(column)).where(column > bindparam("after")), ""
+    while value := connection.scalar(following, {"after": value}) or "":
+        yield value
 
 
 def insert_or(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -47,7 +77,8 @@ def insert_or(connection: Connection, table: Table) -> postgresql.Insert | sqlit
 
 class Sqlite:
     FILE = "node.sqlite"
-    PRAGMAS = ("journal_mode = WAL", "fullfsync = ON", "foreign_keys = ON", "secure_delete = ON")
+    # The cache is in KiB. A comparison of two models reads its table out of order.
+    PRAGMAS = ("journal_mode = WAL", "fullfsync = ON", "foreign_keys = ON", "secure_delete = ON", "cache_size = -8000")
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / self.FILE
