@@ -83,7 +83,9 @@ def test_converted_network_has_its_own_copy_of_the_weights():
 def test_tensorflow_and_openvino_agree(model):
     pictures = np.stack([prepare(one, model.description.preprocessing)[0] for one in (chest(), phantom(), 1 - chest())])
     tensorflow = Ensemble.load(model.bundle, "tensorflow").runtime(pictures)
-    for runtime in runtimes.candidates(model.bundle, "openvino"):
+    candidates = list(runtimes.candidates(model.bundle, "openvino"))
+    assert [runtime.precision for runtime in candidates] == ["int8", "f32"]
+    for runtime in candidates:
         tolerance = {"f32": 2e-3, "int8": 0.3}[runtime.precision]
         for name, output in runtime(pictures).items():
             np.testing.assert_allclose(output, tensorflow[name], rtol=tolerance, atol=tolerance, err_msg=name)
@@ -107,6 +109,14 @@ def test_model_that_fails_its_self_test_is_not_served(model, output, error):
     drifted = model.description.model_copy(update={"self_test": expected | {output: [first + error, *others]}})
     with pytest.raises(ModelError, match="failed its self-test"):
         Ensemble.load(Bundle(model.bundle.folder, drifted, model.bundle.digest), "openvino")
+
+
+def test_float32_fails_its_self_test_at_an_error_that_int8_is_allowed(model):
+    first, *others = (expected := model.description.self_test)["logits"]
+    drifted = model.description.model_copy(update={"self_test": expected | {"logits": [first + 0.03, *others]}})
+    bundle = Bundle(model.bundle.folder, drifted, model.bundle.digest)
+    faults = {one.precision: Ensemble(bundle, one).self_test() for one in runtimes.candidates(bundle, "openvino")}
+    assert "logits came out as" in faults["f32"] and not faults["int8"]
 
 
 @pytest.mark.parametrize("fault", ["overflow", "compiler"])

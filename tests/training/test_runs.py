@@ -46,6 +46,7 @@ def train(manifest, *changes, without=()):
 def assert_served_as_measured(manifest, *runtimes):
     with Path("out/predictions.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))[:5]
+    assert len(rows) == 5
     for runtime in runtimes:
         served = Ensemble.load(Bundle.open(Path("out")), runtime)
         for row in rows:

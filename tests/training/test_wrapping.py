@@ -184,6 +184,7 @@ def test_added_finding_joins_the_default_models_and_each_names_its_source(model)
         wrapped(("pneumothorax", "lung_opacity"), base=model.bundle)
     bundle = wrapped(base=model.bundle, maps=True)
     ours, joined = (one.predict(Radiograph(chest())).scores for one in (model, Ensemble.load(bundle)))
+    assert len(ours) == 6
     assert {name: joined[name].probability for name in ours} == {name: one.probability for name, one in ours.items()}
     assert "pneumothorax" not in bundle.description.not_assessed
 
