@@ -186,7 +186,8 @@ def test_large_deep_stream_is_not_clipped_by_the_shortcut(tmp_path):
     image = changed(holding(values, uid.JPEG2000Lossless, 13), BitsStored=12, HighBit=11)
     twin = rendered(with_values(values, 13), tmp_path)
     assert np.array_equal(rendered(image, tmp_path), twin)
-    assert all(np.array_equal(one.pixels, twin) for one in other_renderings(read_dataset(tmp_path / "image.dcm")))
+    others = other_renderings(read_dataset(tmp_path / "image.dcm"))
+    assert [np.array_equal(one.pixels, twin) for one in others] == [True, True]
 
 
 @pytest.mark.parametrize("keyword", ["RescaleSlope", "RescaleIntercept", "WindowCenter", "WindowWidth"])
