@@ -9,10 +9,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
+import imagecodecs
+
 from inference.cache import sync_file
 
 FOLDERS = ("partial", *"0123456789abcdef")
 OWNER = "belongs-to-"
+Writer = Callable[[BinaryIO], None]
 _SYNCING = ThreadPoolExecutor(8)
 
 
@@ -46,14 +49,14 @@ class Spool:
         return Draft(self)
 
     @contextlib.contextmanager
-    def saving(self) -> Iterator[Callable[[bytes | memoryview], str]]:
+    def saving(self) -> Iterator[Callable[[Writer], str]]:
         """Gives a function that saves a file and gives its name. When the block ends, all are durable, or gone."""
         drafts: list[Draft] = []
         syncs: list[Future[None]] = []
 
-        def save(content: bytes | memoryview) -> str:
+        def save(write: Writer) -> str:
             drafts.append(draft := self.begin())
-            draft.write(content)
+            write(draft.file)
             draft.publish()
             syncs.append(_SYNCING.submit(draft.sync))
             return draft.name
@@ -68,6 +71,14 @@ class Spool:
         finally:
             for draft in drafts:
                 draft.discard()
+
+    def checksum(self, name: str) -> int:
+        """Its CRC-32."""
+        checksum = 0
+        with self.path(name).open("rb", buffering=0) as file:
+            while piece := file.read(2**18):
+                checksum = imagecodecs.deflate_crc32(piece, checksum)
+        return checksum
 
     def remove(self, names: Iterable[str | None]) -> None:
         for name in filter(None, names):

@@ -1,5 +1,7 @@
 """Results join the spool together, or not at all."""
 
+import zlib
+
 import pytest
 
 from dicom_node.store.spool import Spool
@@ -24,3 +26,8 @@ def test_batch_that_fails_in_mid_write_leaves_nothing(spool):
     with pytest.raises(OSError, match="not an integer"):
         save_results(spool, [("capture", radiograph()), ("report", broken)])
     assert list(spool.files()) == []
+
+
+def test_checksum_of_a_large_file_is_the_crc_32_that_earlier_releases_stored(spool):
+    (image := radiograph()).add_new(0x7FE10010, "OB", bytes(range(256)) * 5000)
+    assert save_result(spool, "capture", image).checksum == zlib.crc32(as_bytes(image))
