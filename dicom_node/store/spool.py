@@ -15,6 +15,7 @@ from inference.cache import sync_file
 
 FOLDERS = ("partial", *"0123456789abcdef")
 OWNER = "belongs-to-"
+SYNC_EVERY = 2**20  # bytes
 Writer = Callable[[BinaryIO], None]
 _SYNCING = ThreadPoolExecutor(8)
 
@@ -103,12 +104,19 @@ class Draft:
         self._spool, self.name = spool, f"{secrets.token_hex(16)}.dcm"
         self.path = spool.folder / "partial" / self.name
         self.file: BinaryIO = open(self.path, "xb", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+        self._unsynced = 0
+        self._early_sync: Future[None] | None = None
 
     def write(self, data: bytes | memoryview) -> None:
-        self.file.write(data)
+        """The disk takes what has come while the rest is on its way, which leaves little for `sync` to wait for."""
+        self._unsynced += self.file.write(data)
+        if self._unsynced >= SYNC_EVERY and (not self._early_sync or self._early_sync.done()):
+            self._end_early_sync()
+            self._unsynced, self._early_sync = 0, _SYNCING.submit(os.fsync, self.file.fileno())
 
     def publish(self) -> str:
         """Make it readable under its name. It is not durable until it is synced."""
+        self._end_early_sync()
         self.file.close()
         self.path.rename(self._spool.path(self.name))
         return self.name
@@ -119,9 +127,16 @@ class Draft:
 
     def discard(self) -> None:
         """Does nothing to a draft that was published."""
+        with contextlib.suppress(OSError):
+            self._end_early_sync()
         with contextlib.suppress(OSError):  # closing writes, which fails on a full disk
             self.file.close()
         self.path.unlink(missing_ok=True)
+
+    def _end_early_sync(self) -> None:
+        """Raises its error, since the system reports a lost write only once."""
+        if self._early_sync and not self._early_sync.cancel():
+            self._early_sync.result()
 
 
 def _sync(folder: Path) -> None:

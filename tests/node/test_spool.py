@@ -1,10 +1,13 @@
 """Results join the spool together, or not at all."""
 
+import errno
+import os
+import threading
 import zlib
 
 import pytest
 
-from dicom_node.store.spool import Spool
+from dicom_node.store.spool import SYNC_EVERY, Spool
 from dicom_node.workflow.saving import save_result, save_results
 from tests.support.images import as_bytes, radiograph
 
@@ -31,3 +34,26 @@ def test_batch_that_fails_in_mid_write_leaves_nothing(spool):
 def test_checksum_of_a_large_file_is_the_crc_32_that_earlier_releases_stored(spool):
     (image := radiograph()).add_new(0x7FE10010, "OB", bytes(range(256)) * 5000)
     assert save_result(spool, "capture", image).checksum == zlib.crc32(as_bytes(image))
+
+
+@pytest.mark.parametrize("later_pieces", [0, 3])
+def test_write_that_the_disk_lost_while_an_object_arrived_keeps_it_out_of_the_spool(spool, monkeypatch, later_pieces):
+    reported = threading.Event()
+
+    def fails_once(descriptor):
+        if not reported.is_set():
+            reported.set()
+            raise OSError(errno.EIO, "lost")
+
+    def finish():
+        for _ in range(later_pieces):
+            draft.write(bytes(SYNC_EVERY))
+        draft.publish()
+
+    monkeypatch.setattr(os, "fsync", fails_once)
+    (draft := spool.begin()).write(bytes(SYNC_EVERY))
+    assert reported.wait(60)
+    with pytest.raises(OSError, match="lost"):
+        finish()
+    draft.discard()
+    assert list(spool.files()) == []
