@@ -1,6 +1,7 @@
 """Feeds one slot of a worker with jobs, commits what it gives, and replaces the worker when it crashes or hangs."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -17,6 +18,8 @@ from dicom_node.store.database import Store
 from dicom_node.workflow import jobs
 
 log = logging.getLogger(__name__)
+# A backfill is another process, which cannot wake this one on SQLite. After each of its images, more are expected.
+BACKFILL_POLL, BACKFILL_LULL = 0.03, 1  # seconds
 
 
 class Supervisor(Service):
@@ -28,6 +31,7 @@ class Supervisor(Service):
         self._worker, self._slot = worker, slot
         self._uncommitted: tuple[Task, Outcome | Duplicate | WorkerFailure] | None = None
         self._previews: deque[tuple[PreviewRequest, Future[Preview | WorkerFailure]]] = deque()
+        self._backfill_until = 0.0
 
     def ask(self, request: PreviewRequest) -> Preview:
         """From any thread. Previews and jobs take turns, so that neither waits for a backlog of the other."""
@@ -58,6 +62,9 @@ class Supervisor(Service):
         lease = self._worker.slots * self._settings.limits.analysis_seconds + 30
         if task := jobs.claim(self._store, lease, self._worker.model_digest, backfill=self._slot == 0):
             self._uncommitted = task, self._perform(task)
+            if task.job.backfill:
+                self._backfill_until = time.monotonic() + BACKFILL_LULL
+        self.rest = BACKFILL_POLL if time.monotonic() < self._backfill_until else Service.rest
         return task is not None or bool(self._previews)
 
     def finish(self) -> None:

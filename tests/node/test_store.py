@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,9 +16,11 @@ from alembic.migration import MigrationContext
 from sqlalchemy import event, update
 
 from dicom_node import UserError
+from dicom_node.analyze import supervisor
 from dicom_node.config.settings import Retention, Settings
 from dicom_node.domain.identity import Identity
 from dicom_node.domain.job import StoredResult
+from dicom_node.domain.task import WorkerFailure
 from dicom_node.domain.uids import Reference
 from dicom_node.results.rejection import QUALITY
 from dicom_node.store import analyses, deliveries, history, readings, reviews, schema, study_list
@@ -80,6 +83,18 @@ def test_live_image_goes_before_a_backfills(store):
     assert jobs.claim(store, 60, "digest") is None
     finish(store, task)
     assert jobs.claim(store, 60, "digest").job.id == past
+
+
+@pytest.mark.parametrize(
+    ("backfill", "lull", "rest"), [("table", 600, supervisor.BACKFILL_POLL), ("table", 0, 1), (None, 600, 1)]
+)
+def test_queue_is_polled_often_only_while_a_backfills_images_are_coming(store, monkeypatch, backfill, lull, rest):
+    monkeypatch.setattr(supervisor, "BACKFILL_LULL", lull)
+    worker = Mock(slots=1, model_digest="digest", exchange=lambda *_: WorkerFailure("not loaded", counts=False))
+    slot = supervisor.Supervisor(store, Settings(), worker, 0, Mock())
+    queue(store, "1.2", backfill=backfill)
+    assert slot.step()
+    assert slot.rest == rest
 
 
 def test_workers_and_deliveries_side_by_side_do_each_thing_once(store):
