@@ -9,10 +9,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
+import imagecodecs
+
 from inference.cache import sync_file
 
 FOLDERS = ("partial", *"0123456789abcdef")
 OWNER = "belongs-to-"
+SYNC_EVERY = 2**20  # bytes
+Writer = Callable[[BinaryIO], None]
 _SYNCING = ThreadPoolExecutor(8)
 
 
@@ -46,14 +50,14 @@ class Spool:
         return Draft(self)
 
     @contextlib.contextmanager
-    def saving(self) -> Iterator[Callable[[bytes | memoryview], str]]:
+    def saving(self) -> Iterator[Callable[[Writer], str]]:
         """Gives a function that saves a file and gives its name. When the block ends, all are durable, or gone."""
         drafts: list[Draft] = []
         syncs: list[Future[None]] = []
 
-        def save(content: bytes | memoryview) -> str:
+        def save(write: Writer) -> str:
             drafts.append(draft := self.begin())
-            draft.write(content)
+            write(draft.file)
             draft.publish()
             syncs.append(_SYNCING.submit(draft.sync))
             return draft.name
@@ -68,6 +72,14 @@ class Spool:
         finally:
             for draft in drafts:
                 draft.discard()
+
+    def checksum(self, name: str) -> int:
+        """Its CRC-32."""
+        checksum = 0
+        with self.path(name).open("rb", buffering=0) as file:
+            while piece := file.read(2**18):
+                checksum = imagecodecs.deflate_crc32(piece, checksum)
+        return checksum
 
     def remove(self, names: Iterable[str | None]) -> None:
         for name in filter(None, names):
@@ -92,12 +104,19 @@ class Draft:
         self._spool, self.name = spool, f"{secrets.token_hex(16)}.dcm"
         self.path = spool.folder / "partial" / self.name
         self.file: BinaryIO = open(self.path, "xb", opener=lambda path, flags: os.open(path, flags, 0o600))  # noqa: SIM115
+        self._unsynced = 0
+        self._early_sync: Future[None] | None = None
 
     def write(self, data: bytes | memoryview) -> None:
-        self.file.write(data)
+        """The disk takes what has come while the rest is on its way, which leaves little for `sync` to wait for."""
+        self._unsynced += self.file.write(data)
+        if self._unsynced >= SYNC_EVERY and (not self._early_sync or self._early_sync.done()):
+            self._end_early_sync()
+            self._unsynced, self._early_sync = 0, _SYNCING.submit(os.fsync, self.file.fileno())
 
     def publish(self) -> str:
         """Make it readable under its name. It is not durable until it is synced."""
+        self._end_early_sync()
         self.file.close()
         self.path.rename(self._spool.path(self.name))
         return self.name
@@ -108,9 +127,16 @@ class Draft:
 
     def discard(self) -> None:
         """Does nothing to a draft that was published."""
+        with contextlib.suppress(OSError):
+            self._end_early_sync()
         with contextlib.suppress(OSError):  # closing writes, which fails on a full disk
             self.file.close()
         self.path.unlink(missing_ok=True)
+
+    def _end_early_sync(self) -> None:
+        """Raises its error, since the system reports a lost write only once."""
+        if self._early_sync and not self._early_sync.cancel():
+            self._early_sync.result()
 
 
 def _sync(folder: Path) -> None:
