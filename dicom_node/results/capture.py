@@ -1,6 +1,5 @@
 """The secondary capture: the result as a picture, for viewers that show no structured report."""
 
-import io
 from collections.abc import Sequence
 
 from pydicom import Dataset
@@ -9,14 +8,13 @@ from pydicom.sr.codedict import codes
 from dicom_node.domain.attributes import dataset
 from dicom_node.domain.uids import Reference
 from dicom_node.results.case import Case
-from dicom_node.results.drawing import draw_bands
+from dicom_node.results.drawing import draw
 from dicom_node.results.instance import code_item
-from dicom_node.results.picture import WIDTH
 from dicom_node.results.wording import DISCLAIMER
 
 
 def build_capture(case: Case, replaces: Sequence[Reference]) -> Dataset:
-    bands = draw_bands(case)
+    picture = draw(case)
     origin = [code_item(codes.DCM.SourceImageForImageProcessingOperation)]
     capture = dataset(
         Modality="DX",  # a viewer may take OT for a movie
@@ -27,8 +25,8 @@ def build_capture(case: Case, replaces: Sequence[Reference]) -> Dataset:
         BurnedInAnnotation="YES",  # the node writes no patient text, but the source's pixels may hold some
         ImageComments=f"{case.assessment.impression} {DISCLAIMER}",
         SourceImageSequence=[case.reference.item(PurposeOfReferenceCodeSequence=origin)],
-        Rows=sum(map(len, bands)),
-        Columns=WIDTH,
+        Rows=picture.shape[0],
+        Columns=picture.shape[1],
         SamplesPerPixel=3,
         PhotometricInterpretation="RGB",
         PlanarConfiguration=0,
@@ -37,8 +35,7 @@ def build_capture(case: Case, replaces: Sequence[Reference]) -> Dataset:
         HighBit=7,
         PixelRepresentation=0,
     )
-    # As a buffer, since pydicom copies plain bytes before it writes them.
-    capture.add_new("PixelData", "OB", io.BytesIO(b"".join(band.data for band in bands)))
+    capture.add_new("PixelData", "OB", picture.tobytes())
     if replaces:
         purpose = [code_item(codes.DCM.ReplacedReport)]
         capture.ReferencedImageSequence = [earlier.item(PurposeOfReferenceCodeSequence=purpose) for earlier in replaces]

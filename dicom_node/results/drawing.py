@@ -37,13 +37,8 @@ RULE = (52, 58, 68)
 
 def draw(case: Case) -> np.ndarray:
     """RGB bytes."""
-    return np.vstack(draw_bands(case))
-
-
-def draw_bands(case: Case) -> list[np.ndarray]:
-    """The picture's parts, from its top to its bottom."""
     assessment = case.assessment
-    return [_headline(assessment), _picture(case), *_findings(assessment), *_footer(case)]
+    return np.vstack([_headline(assessment), _picture(case), *_findings(assessment), *_footer(case)])
 
 
 def _band(height: int, colour: Colour = PANEL) -> np.ndarray:
@@ -80,8 +75,7 @@ def _picture(case: Case) -> np.ndarray:
         write(band, words, (WIDTH - width_of(words, 36)) // 2, len(band) // 2 - 20, 36, GREY)
         return band
     picture = shown(case.radiograph, case.overlay, PICTURE_HEIGHT)
-    if not (spare := WIDTH - picture.shape[1]):
-        return picture
+    spare = WIDTH - picture.shape[1]
     return cv2.copyMakeBorder(picture, 0, 0, spare // 2, spare - spare // 2, cv2.BORDER_CONSTANT)
 
 

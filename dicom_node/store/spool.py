@@ -9,14 +9,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO
 
-import imagecodecs
-
 from inference.cache import sync_file
 
 FOLDERS = ("partial", *"0123456789abcdef")
 OWNER = "belongs-to-"
 SYNC_EVERY = 2**20  # bytes
-Writer = Callable[[BinaryIO], None]
 _SYNCING = ThreadPoolExecutor(8)
 
 
@@ -50,14 +47,14 @@ class Spool:
         return Draft(self)
 
     @contextlib.contextmanager
-    def saving(self) -> Iterator[Callable[[Writer], str]]:
+    def saving(self) -> Iterator[Callable[[bytes | memoryview], str]]:
         """Gives a function that saves a file and gives its name. When the block ends, all are durable, or gone."""
         drafts: list[Draft] = []
         syncs: list[Future[None]] = []
 
-        def save(write: Writer) -> str:
+        def save(content: bytes | memoryview) -> str:
             drafts.append(draft := self.begin())
-            write(draft.file)
+            draft.write(content)
             draft.publish()
             syncs.append(_SYNCING.submit(draft.sync))
             return draft.name
@@ -72,14 +69,6 @@ class Spool:
         finally:
             for draft in drafts:
                 draft.discard()
-
-    def checksum(self, name: str) -> int:
-        """Its CRC-32."""
-        checksum = 0
-        with self.path(name).open("rb", buffering=0) as file:
-            while piece := file.read(2**18):
-                checksum = imagecodecs.deflate_crc32(piece, checksum)
-        return checksum
 
     def remove(self, names: Iterable[str | None]) -> None:
         for name in filter(None, names):

@@ -1,15 +1,14 @@
 """Put result objects into the spool."""
 
+import io
+import zlib
 from collections.abc import Iterable
-from functools import partial
 
-from pydicom import Dataset, config
+from pydicom import Dataset
 
 from dicom_node.domain.job import StoredResult
 from dicom_node.domain.uids import Reference
 from dicom_node.store.spool import Spool
-
-config.settings.buffered_read_size = 2**20
 
 
 def save_result(spool: Spool, kind: str, result: Dataset) -> StoredResult:
@@ -21,6 +20,7 @@ def save_results(spool: Spool, results: Iterable[tuple[str, Dataset]]) -> list[S
     stored = []
     with spool.saving() as save:
         for kind, result in results:
-            name = save(partial(result.save_as, enforce_file_format=True))
-            stored.append(StoredResult(kind, Reference.to(result), name, spool.checksum(name)))
+            result.save_as(file := io.BytesIO(), enforce_file_format=True)
+            content = file.getbuffer()
+            stored.append(StoredResult(kind, Reference.to(result), save(content), zlib.crc32(content)))
     return stored

@@ -3,7 +3,6 @@
 import errno
 import os
 import threading
-import zlib
 
 import pytest
 
@@ -29,11 +28,6 @@ def test_batch_that_fails_in_mid_write_leaves_nothing(spool):
     with pytest.raises(OSError, match="not an integer"):
         save_results(spool, [("capture", radiograph()), ("report", broken)])
     assert list(spool.files()) == []
-
-
-def test_checksum_of_a_large_file_is_the_crc_32_that_earlier_releases_stored(spool):
-    (image := radiograph()).add_new(0x7FE10010, "OB", bytes(range(256)) * 5000)
-    assert save_result(spool, "capture", image).checksum == zlib.crc32(as_bytes(image))
 
 
 @pytest.mark.parametrize("later_pieces", [0, 3])
