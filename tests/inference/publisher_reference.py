@@ -15,6 +15,7 @@ TIMM = {
     "inception_v3": ("inception_v3.tv_in1k", "Mixed_6e"),
     "resnet50": ("resnet50.tv_in1k", "layer3"),
     "mobilenet_v2": ("mobilenetv2_100.ra_in1k", "blocks.4"),
+    "resnet18": ("resnet18.tv_in1k", "layer3"),
     "vgg16": ("vgg16.tv_in1k", "features.29"),
 }
 
