@@ -4,8 +4,9 @@ import contextlib
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,7 +15,7 @@ from inference.cache import sync_file
 FOLDERS = ("partial", *"0123456789abcdef")
 OWNER = "belongs-to-"
 SYNC_EVERY = 2**20  # bytes
-_SYNCING = ThreadPoolExecutor(8)
+_DISK = ThreadPoolExecutor(8)
 
 
 class Spool:
@@ -46,29 +47,34 @@ class Spool:
     def begin(self) -> "Draft":
         return Draft(self)
 
-    @contextlib.contextmanager
-    def saving(self) -> Iterator[Callable[[bytes | memoryview], str]]:
-        """Gives a function that saves a file and gives its name. When the block ends, all are durable, or gone."""
+    def save(self, writers: Iterable[Callable[[BinaryIO], object]]) -> list[tuple[str, int]]:
+        """Each fills a file, while the next is being made. Gives names and checksums. All are durable, or gone."""
         drafts: list[Draft] = []
-        syncs: list[Future[None]] = []
-
-        def save(content: bytes | memoryview) -> str:
-            drafts.append(draft := self.begin())
-            draft.write(content)
-            draft.publish()
-            syncs.append(_SYNCING.submit(draft.sync))
-            return draft.name
-
+        saves: list[Future[tuple[str, int]]] = []
         try:
-            yield save
-            for sync in syncs:
-                sync.result()
+            for write in writers:
+                drafts.append(draft := self.begin())
+                saves.append(_DISK.submit(self._fill, draft, write))
+            return [save.result() for save in saves]
         except BaseException:
-            self.remove(draft.name for draft in drafts)
-            raise
-        finally:
+            wait(saves)
             for draft in drafts:
                 draft.discard()
+            self.remove(draft.name for draft in drafts)
+            raise
+
+    def _fill(self, draft: "Draft", write: Callable[[BinaryIO], object]) -> tuple[str, int]:
+        write(draft.file)
+        name = draft.publish()
+        draft.sync()
+        return name, self.checksum(name)
+
+    def checksum(self, name: str) -> int:
+        crc = 0
+        with self.path(name).open("rb") as file:
+            while block := file.read(2**20):
+                crc = zlib.crc32(block, crc)
+        return crc
 
     def remove(self, names: Iterable[str | None]) -> None:
         for name in filter(None, names):
@@ -101,7 +107,7 @@ class Draft:
         self._unsynced += self.file.write(data)
         if self._unsynced >= SYNC_EVERY and (not self._early_sync or self._early_sync.done()):
             self._end_early_sync()
-            self._unsynced, self._early_sync = 0, _SYNCING.submit(os.fsync, self.file.fileno())
+            self._unsynced, self._early_sync = 0, _DISK.submit(os.fsync, self.file.fileno())
 
     def publish(self) -> str:
         """Make it readable under its name. It is not durable until it is synced."""

@@ -1,7 +1,6 @@
 """A stored result is checked before it leaves, and made again if it is damaged."""
 
 import io
-import zlib
 
 from pydicom import dcmread
 from pydicom.dataelem import RawDataElement
@@ -18,10 +17,11 @@ MOST_RESULTS = 20  # of one job, so that a disk that damages every file does not
 
 def is_intact(spool: Spool, result: StoredResult) -> bool:
     try:
-        content = spool.path(result.file).read_bytes()
+        if result.checksum is None:
+            return _ends_whole(spool.path(result.file).read_bytes())
+        return spool.checksum(result.file) == result.checksum
     except FileNotFoundError:
         return False
-    return _ends_whole(content) if result.checksum is None else zlib.crc32(content) == result.checksum
 
 
 def _ends_whole(content: bytes) -> bool:

@@ -1,8 +1,8 @@
 """Put result objects into the spool."""
 
-import io
-import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import BinaryIO
 
 from pydicom import Dataset
 
@@ -17,10 +17,12 @@ def save_result(spool: Spool, kind: str, result: Dataset) -> StoredResult:
 
 def save_results(spool: Spool, results: Iterable[tuple[str, Dataset]]) -> list[StoredResult]:
     """All are durable when this returns. After an error, none is left."""
-    stored = []
-    with spool.saving() as save:
+    made = []
+
+    def writers() -> Iterator[Callable[[BinaryIO], None]]:
         for kind, result in results:
-            result.save_as(file := io.BytesIO(), enforce_file_format=True)
-            content = file.getbuffer()
-            stored.append(StoredResult(kind, Reference.to(result), save(content), zlib.crc32(content)))
-    return stored
+            made.append((kind, Reference.to(result)))
+            yield partial(result.save_as, enforce_file_format=True)
+
+    saved = spool.save(writers())
+    return [StoredResult(*what, *where) for what, where in zip(made, saved, strict=True)]
