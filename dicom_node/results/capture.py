@@ -35,7 +35,7 @@ def build_capture(case: Case, replaces: Sequence[Reference]) -> Dataset:
         HighBit=7,
         PixelRepresentation=0,
     )
-    capture.add_new("PixelData", "OB", picture.data.cast("B"))
+    capture.add_new("PixelData", "OB", picture.tobytes())
     if replaces:
         purpose = [code_item(codes.DCM.ReplacedReport)]
         capture.ReferencedImageSequence = [earlier.item(PurposeOfReferenceCodeSequence=purpose) for earlier in replaces]

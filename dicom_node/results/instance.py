@@ -1,7 +1,6 @@
 """What every object that the node makes has in common."""
 
 from datetime import datetime
-from functools import lru_cache
 from typing import NamedTuple
 
 from pydicom import Dataset, uid
@@ -27,15 +26,13 @@ class Equipment(NamedTuple):
         return f"{self.model_name} {self.model_version}".strip()
 
 
+def code_attributes(code: Code) -> dict[str, str]:
+    keyword = "CodeValue" if len(code.value) <= 16 else "LongCodeValue"
+    return {keyword: code.value, "CodingSchemeDesignator": code.scheme_designator, "CodeMeaning": code.meaning}
+
+
 def code_item(code: Code) -> Dataset:
-    """It is shared between objects, so it must not be changed."""
-    return _code_item(code.value, code.scheme_designator, code.meaning)
-
-
-@lru_cache(maxsize=1024)
-def _code_item(value: str, scheme: str, meaning: str) -> Dataset:
-    keyword = "CodeValue" if len(value) <= 16 else "LongCodeValue"
-    return dataset(**{keyword: value}, CodingSchemeDesignator=scheme, CodeMeaning=meaning)
+    return dataset(**code_attributes(code))
 
 
 def complete(result: Dataset, identity: Identity, equipment: Equipment) -> None:

@@ -16,7 +16,7 @@ from dicom_node.domain.attributes import dataset
 from dicom_node.domain.uids import Reference, new_uid
 from dicom_node.results import content
 from dicom_node.results.case import Case
-from dicom_node.results.content import CONTAINS, CONTEXT, INFERRED_FROM, MODIFIER
+from dicom_node.results.content import CONTAINS, CONTEXT, INFERRED_FROM, MODIFIER, Item
 from dicom_node.results.findings import FindingResult
 from dicom_node.results.instance import Equipment
 from dicom_node.results.wording import DISCLAIMER, NOT_NEGATIVE, capitalized, shortened
@@ -63,7 +63,7 @@ def build_report(case: Case, replaces: Sequence[Reference]) -> Dataset:
     ]
     # OHIF shows a report of any other title as text. That needs no number, and no source image that it can open.
     title = NOT_ANALYZED if case.assessment.not_analyzed else DCM.ImagingMeasurementReport
-    report = content.container(title, items, "1500", relationship=None)
+    report = content.as_dataset(content.container(title, items, "1500", relationship=None))
     scheme = dataset(
         CodingSchemeDesignator=PRIVATE_SCHEME, CodingSchemeName=NAME, CodingSchemeResponsibleOrganization=NAME
     )
@@ -92,13 +92,13 @@ def _range(maximum: int) -> Code:
     return Code(f"{{0:{maximum}}}", "UCUM", f"range: 0:{maximum}")
 
 
-def _algorithm(equipment: Equipment) -> Iterator[Dataset]:
+def _algorithm(equipment: Equipment) -> Iterator[Item]:
     yield content.text(DCM.AlgorithmName, equipment.model_name, MODIFIER)
     yield content.text(DCM.AlgorithmVersion, equipment.model_version, MODIFIER)
     yield from (content.text(DCM.AlgorithmParameters, one, MODIFIER) for one in equipment.parameters)
 
 
-def _conclusion(case: Case) -> Iterator[Dataset]:
+def _conclusion(case: Case) -> Iterator[Item]:
     assessment = case.assessment
     yield content.text(IMPRESSION, assessment.impression)
     if assessment.priority:
@@ -107,7 +107,7 @@ def _conclusion(case: Case) -> Iterator[Dataset]:
     yield from (content.text(DCM.Comment, comment) for comment in (*assessment.notes, DISCLAIMER))
 
 
-def _group(template: str, name: str, tracking_uid: str, items: Sequence[Dataset]) -> Dataset:
+def _group(template: str, name: str, tracking_uid: str, items: Sequence[Item]) -> Item:
     tracking = [
         content.text(DCM.TrackingIdentifier, name, CONTEXT),
         content.uid(DCM.TrackingUniqueIdentifier, tracking_uid),
@@ -115,7 +115,7 @@ def _group(template: str, name: str, tracking_uid: str, items: Sequence[Dataset]
     return content.container(DCM.MeasurementGroup, [*tracking, *items], template)
 
 
-def _groups(case: Case) -> Iterator[Dataset]:
+def _groups(case: Case) -> Iterator[Item]:
     assessment, whole_image = case.assessment, new_uid()
     if assessment.not_analyzed:
         outcome = content.code(DCM.SummaryOfAnalyses, DCM.Failed if assessment.failed else DCM.NotAttempted)
@@ -143,7 +143,7 @@ def _groups(case: Case) -> Iterator[Dataset]:
             yield _group("1501", RATIO.meaning, new_uid(), lines)
 
 
-def _summary(case: Case, label_position: Dataset) -> Iterator[Dataset]:
+def _summary(case: Case, label_position: Item) -> Iterator[Item]:
     """Its comments are the five lines that OHIF writes on the image, each with a colon at its end."""
     assessment, scope = case.assessment, case.assessment.scope
     yield content.number(
@@ -155,7 +155,7 @@ def _summary(case: Case, label_position: Dataset) -> Iterator[Dataset]:
         yield content.text(DCM.Comment, line.removesuffix("."))
 
 
-def _finding(one: FindingResult, label_position: Dataset) -> Iterator[Dataset]:
+def _finding(one: FindingResult, label_position: Item) -> Iterator[Item]:
     finding = one.finding
     number, answers = (SCREENING_SCORE, SCREENING) if finding.screening else (DCM.Probability, PRESENCE)
     if not (finding.screening or finding.is_probability):
@@ -171,7 +171,7 @@ def _finding(one: FindingResult, label_position: Dataset) -> Iterator[Dataset]:
     yield content.text(DCM.Comment, f"{one.statement} {scale}")
 
 
-def _region(one: FindingResult, region: np.ndarray, source: Dataset) -> Iterator[Dataset]:
+def _region(one: FindingResult, region: np.ndarray, source: Item) -> Iterator[Item]:
     yield content.code(DCM.Finding, _code(one.finding.code))
     yield content.coordinates(DCM.ImageRegion, "POLYLINE", np.vstack([region, region[:1]]), source, CONTAINS)
     # OHIF labels an outline with the names of its numbers alone, so this name says what was found.

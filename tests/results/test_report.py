@@ -80,3 +80,9 @@ def test_report_can_be_forwarded_with_plain_storescu(analyzed, model, archive, t
     report = read_back(analyzed, model, tmp_path / "report.dcm")
     assert run("storescu", LOOPBACK, archive.port, "report.dcm").returncode == 0
     assert [one.SOPInstanceUID for one in archive.results()] == [report.SOPInstanceUID]
+
+
+def test_quote_from_a_damaged_header_is_made_ascii(analyzed, model, tmp_path):
+    unscored = Unscored(Reason.UNREADABLE, "the transfer syntax is not supported: '1.2.\xe9'")
+    analysis = replace(analyzed, unscored=unscored, prediction=None, findings=(), radiograph=None)
+    assert "'1.2.?'" in texts(read_back(analysis, model, tmp_path / "report.dcm"))
