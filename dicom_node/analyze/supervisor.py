@@ -84,6 +84,7 @@ class Supervisor(Service):
         elif jobs.finish(self._store, self._settings, task, outcome):
             self._wake_deliveries()
             _report(task.job.id, outcome)
+            self._store.spool.uncache(task.job.file)
 
 
 def _report(job_id: int, outcome: Outcome | Duplicate) -> None:

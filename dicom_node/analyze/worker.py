@@ -22,6 +22,8 @@ from inference.bundle import Bundle
 if TYPE_CHECKING:
     from dicom_node.analyze.processor import JobProcessor
 
+REUSED_BYTES = 31 * 2**20
+
 
 def work(pipes: Sequence[Connection], bundle: Bundle, settings: Settings, spool: Path, device_uid: str) -> None:
     """Preview first with the runtime's name or a ModelError, then each task with an outcome or a failure."""
@@ -39,6 +41,7 @@ def work(pipes: Sequence[Connection], bundle: Bundle, settings: Settings, spool:
     except ModelError as error:
         return pipes[0].send(error)
     processor = JobProcessor(model, settings, Spool(spool), device_uid)
+    bytes(REUSED_BYTES)  # once it has freed so large a block, glibc reuses smaller ones: see mallopt(3)
     gc.collect()
     gc.freeze()  # a full collection through the standard's tables would stall a study
     with contextlib.suppress(BrokenPipeError):

@@ -78,6 +78,7 @@ class DicomWorker(DeliveryWorker):
             self.finish()
             return self._postpone(delivery, f"{address} broke off, or did not answer within limits.answer_seconds.")
         if is_stored(status):
+            self._store.spool.uncache(result.file)
             return self._delivered(
                 delivery, "uncommitted" if self._commits and result.kind != REJECTION else "delivered"
             )

@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
+import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -48,13 +49,15 @@ class Spool:
         return Draft(self)
 
     def save(self, writers: Iterable[Callable[[BinaryIO], object]]) -> list[tuple[str, int]]:
-        """Each fills a file, while the next is being made. Gives names and checksums. All are durable, or gone."""
+        """Each fills a file, which is synced while the next is made. Gives all names and checksums, or keeps none."""
         drafts: list[Draft] = []
         saves: list[Future[tuple[str, int]]] = []
         try:
             for write in writers:
                 drafts.append(draft := self.begin())
-                saves.append(_DISK.submit(self._fill, draft, write))
+                write(draft.file)
+                draft.publish()
+                saves.append(_DISK.submit(self._settle, draft))
             return [save.result() for save in saves]
         except BaseException:
             wait(saves)
@@ -63,11 +66,9 @@ class Spool:
             self.remove(draft.name for draft in drafts)
             raise
 
-    def _fill(self, draft: "Draft", write: Callable[[BinaryIO], object]) -> tuple[str, int]:
-        write(draft.file)
-        name = draft.publish()
+    def _settle(self, draft: "Draft") -> tuple[str, int]:
         draft.sync()
-        return name, self.checksum(name)
+        return draft.name, self.checksum(draft.name)
 
     def checksum(self, name: str) -> int:
         crc = 0
@@ -75,6 +76,15 @@ class Spool:
             while block := file.read(2**20):
                 crc = zlib.crc32(block, crc)
         return crc
+
+    def uncache(self, name: str | None) -> None:
+        """Free the memory in which the system keeps a file, so that the next one can use it.
+
+        On a virtual machine, memory that has not been used lately can take longer to get than a study to arrive.
+        """
+        if name and sys.platform == "linux":
+            with contextlib.suppress(OSError), self.path(name).open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def remove(self, names: Iterable[str | None]) -> None:
         for name in filter(None, names):

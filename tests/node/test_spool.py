@@ -3,12 +3,14 @@
 import errno
 import os
 import threading
+import zlib
 
 import pytest
 
 from dicom_node.store.spool import SYNC_EVERY, Spool
+from dicom_node.workflow.repair import is_intact
 from dicom_node.workflow.saving import save_result, save_results
-from tests.support.images import as_bytes, radiograph
+from tests.support.images import as_bytes, chest, radiograph
 
 
 @pytest.fixture
@@ -51,3 +53,14 @@ def test_write_that_the_disk_lost_while_an_object_arrived_keeps_it_out_of_the_sp
         finish()
     draft.discard()
     assert list(spool.files()) == []
+
+
+def test_checksum_is_that_of_the_whole_file_and_outlasts_the_systems_cache(spool):
+    image = radiograph(chest(1500))
+    stored = save_result(spool, "capture", image)
+    spool.uncache(stored.file)
+    assert len(as_bytes(image)) > 2**21
+    assert stored.checksum == spool.checksum(stored.file) == zlib.crc32(as_bytes(image))
+    spool.remove([stored.file])
+    spool.uncache(stored.file)  # a purge may have come first
+    assert not is_intact(spool, stored)
