@@ -1,6 +1,6 @@
 """PACS to PACS: dicom-node against `benchmarks.stock_node`, in turn, on the same 7.5-megapixel studies.
 
-    uv run python -m benchmarks.round_trip [--syntax jpeg-ls] [--pictures FOLDER]
+    uv run python -m benchmarks.round_trip [--syntax jpeg-ls jpeg-2000] [--pictures FOLDER]
 
 Latency is the median time from starting storescu with one study to the last byte of its second result at storescp.
 Throughput and memory are those of a burst over four associations. Each run starts both nodes anew.
@@ -12,8 +12,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +30,7 @@ from tests.support.tools import free_port, listens, wait_for
 
 ASSOCIATIONS = 4
 SMALLEST_CAPTURE = 1000
+WITH_PLUG_INS = "uv run --with 'pylibjpeg[libjpeg,openjpeg]' --with pyjpegls"
 
 
 class Figures(NamedTuple):
@@ -61,15 +65,18 @@ def dicom_node(folder: Path, archive: Archive) -> Iterator[tuple[int, int]]:
 NODES = {"stock node": stock_node, "dicom-node": dicom_node}
 
 
-def measure(name: str, files: Sequence[Path], options: argparse.Namespace) -> Figures:
-    singles, burst, syntax = files[: -options.burst], files[-options.burst :], options.syntax
-    batches = [burst[first::ASSOCIATIONS] for first in range(min(ASSOCIATIONS, len(burst)))]
+def measure(name: str, files: Mapping[str, Sequence[Path]], options: argparse.Namespace) -> Iterator[Figures]:
+    """For each syntax in turn, in one run of the node."""
     with tempfile.TemporaryDirectory() as scratch, Archive(Path(scratch, "pacs")) as archive:
         with NODES[name](Path(scratch), archive) as (pid, port):
-            times = [round_trip(port, archive, [file], syntax=syntax) for file in singles]
-            taken, memory = with_peak_memory(pid, lambda: round_trip(port, archive, *batches, syntax=syntax))
-        require_answers(name, files, archive)
-    return Figures(statistics.median(times[options.warm_up :]), 1000 * len(burst) / taken, memory)
+            for syntax, its in files.items():
+                singles, burst = its[: -options.burst], its[-options.burst :]
+                batches = [burst[first::ASSOCIATIONS] for first in range(min(ASSOCIATIONS, len(burst)))]
+                times = [round_trip(port, archive, [file], syntax=syntax) for file in singles]
+                taken, memory = with_peak_memory(pid, partial(round_trip, port, archive, *batches, syntax=syntax))
+                yield Figures(statistics.median(times[options.warm_up :]), 1000 * len(burst) / taken, memory)
+        for its in files.values():
+            require_answers(name, its, archive)
 
 
 def require_answers(name: str, files: Sequence[Path], archive: Archive) -> None:
@@ -86,27 +93,36 @@ def spread(values: Sequence[float], form: str) -> str:
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
+def summarize(syntax: str, stock: Sequence[Figures], ours: Sequence[Figures]) -> None:
+    print(f"{syntax}:")
+    for name, runs in zip(NODES, (stock, ours), strict=True):
+        print(f"  median, {name}: {Figures(*map(statistics.median, zip(*runs, strict=True)))}")
+    pairs = list(zip(stock, ours, strict=True))
+    print("  times faster, latency:", spread([theirs.latency / own.latency for theirs, own in pairs], ".2f"))
+    print("  times faster, throughput:", spread([own.rate / theirs.rate for theirs, own in pairs], ".2f"))
+    print("  share of the memory:", spread([own.memory / theirs.memory for theirs, own in pairs], ".0%"))
+
+
 def main(options: argparse.Namespace) -> None:
-    if not (decoder := get_decoder(SYNTAXES[options.syntax][0])).is_available:
-        raise SystemExit("pydicom needs a plug-in for that: uv run --with 'pylibjpeg[libjpeg,openjpeg]' python -m ...")
-    print(f"{options.syntax}; pydicom's plug-ins for it: {', '.join(decoder.available_plugins) or 'none needed'}")
-    pictures, runs = sorted(options.pictures.iterdir()) if options.pictures else [], []
+    for syntax in options.syntax:
+        if not (decoder := get_decoder(SYNTAXES[syntax][0])).is_available:
+            raise SystemExit(f"pydicom needs a plug-in for {syntax}: {WITH_PLUG_INS} python -m ...")
+        print(f"{syntax}; pydicom's plug-ins for it: {', '.join(decoder.available_plugins) or 'none needed'}")
+    pictures, runs = sorted(options.pictures.iterdir()) if options.pictures else [], defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
-        files = studies(Path(scratch), options.warm_up + options.singles + options.burst, options.syntax, pictures)
-        for number in range(1, options.runs + 1):
-            runs.append([measure(name, files, options) for name in NODES])
-            for name, figures in zip(NODES, runs[-1], strict=True):
-                print(f"run {number}, {name}: {figures}", flush=True)
-    for name, its_runs in zip(NODES, zip(*runs, strict=True), strict=True):
-        print(f"median, {name}: {Figures(*map(statistics.median, zip(*its_runs, strict=True)))}")
-    print("times faster, latency:", spread([stock.latency / ours.latency for stock, ours in runs], ".2f"))
-    print("times faster, throughput:", spread([ours.rate / stock.rate for stock, ours in runs], ".2f"))
-    print("share of the memory:", spread([ours.memory / stock.memory for stock, ours in runs], ".0%"))
+        count = options.warm_up + options.singles + options.burst
+        files = {syntax: studies(Path(scratch, syntax), count, syntax, pictures) for syntax in options.syntax}
+        for number, name in product(range(1, options.runs + 1), NODES):
+            for syntax, figures in zip(files, measure(name, files, options), strict=True):
+                runs[syntax, name].append(figures)
+                print(f"run {number}, {name}, {syntax}: {figures}", flush=True)
+    for syntax in files:
+        summarize(syntax, *(runs[syntax, name] for name in NODES))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--syntax", choices=SYNTAXES, default="explicit")
+    parser.add_argument("--syntax", choices=SYNTAXES, nargs="+", default=["explicit"])
     parser.add_argument("--pictures", type=Path, help="a folder of frontal chests, in place of the one public chest")
     for flag, default, meaning in [
         ("--runs", 5, "runs of each node"),
