@@ -88,9 +88,11 @@ def test_tensorflow_and_openvino_agree(model):
     for runtime in candidates:
         tolerance = {"f32": 2e-3, "int8": 0.3}[runtime.precision]
         for name, output in runtime(pictures).items():
-            # The node never reads the lungs of a negative picture, where int8 is less exact.
-            used = slice(2 if runtime.precision == "int8" and name == "lungs" else 3)
-            np.testing.assert_allclose(output[used], tensorflow[name][used], tolerance, tolerance, err_msg=name)
+            if runtime.precision == "int8" and name == "lungs":  # the node reads only their outline
+                inside, expected = output > 0, tensorflow[name] > 0
+                assert (inside != expected).sum() < 0.02 * expected.sum()
+            else:
+                np.testing.assert_allclose(output, tensorflow[name], tolerance, tolerance, err_msg=name)
     assert model.runtime.precision == "int8"
     assert set(tensorflow) == {"logits", "heat", "lungs", "mirrored", "view", "novelty", "measures"}
 

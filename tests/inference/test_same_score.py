@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from pydicom import uid
 
+from inference.ensemble import Ensemble
 from inference.reading import read_radiograph
 from inference.reading.rendering import render
+from inference.runtimes import candidates
 from tests.support.forms import DICOM_FORMS, PICTURE_FORMS, write
 from tests.support.images import as_read, chest, encoded, radiograph
 
@@ -25,15 +27,18 @@ def test_form_does_not_move_the_score(model, tmp_path, form):
     assert probabilities(model, write(form, chest(700), tmp_path)) == pytest.approx(expected, abs=TOLERANCE)
 
 
-def test_form_does_not_move_scores_near_the_thresholds(model, public_data, tmp_path):
-    """Where the probability is steepest."""
+@pytest.mark.parametrize(("precision", "tolerance"), [("f32", 0.02), ("int8", 0.05)])
+def test_form_does_not_move_scores_near_the_thresholds(model, public_data, tmp_path, precision, tolerance):
+    """Where the probability is steepest. In int8, each form is also rounded in its own way."""
+    (runtime,) = (one for one in candidates(model.bundle, "openvino") if one.precision == precision)
+    model = Ensemble(model.bundle, runtime)
     pictures = (read_radiograph(path).pixels for path in sorted((public_data / "cohen").iterdir())[::7])
     scored = ((pixels, probabilities(model, write("12 bits", pixels, tmp_path))) for pixels in pictures)
     steep = list(islice((pair for pair in scored if 0.25 < pair[1][0] < 0.75), 4))
     assert len(steep) == 4
     for pixels, expected in steep:
         for form in ("8 bits", "MONOCHROME1", "sigmoid", "padded", "collimated", "detector size", "twice the size"):
-            assert probabilities(model, write(form, pixels, tmp_path)) == pytest.approx(expected, abs=TOLERANCE), form
+            assert probabilities(model, write(form, pixels, tmp_path)) == pytest.approx(expected, abs=tolerance), form
 
 
 @pytest.mark.parametrize("side", [2001, 2800])
