@@ -54,9 +54,13 @@ def _encoded(item: Item) -> bytes:
     return file.getvalue()
 
 
+def _present(**attributes: Any) -> Item:
+    return tuple((keyword, value) for keyword, value in attributes.items() if value is not None)
+
+
 def _one(**attributes: Any) -> tuple[Item]:
     """A sequence of one item."""
-    return (tuple(attributes.items()),)
+    return (_present(**attributes),)
 
 
 def _coded(concept: Code) -> tuple[Item]:
@@ -64,8 +68,8 @@ def _coded(concept: Code) -> tuple[Item]:
 
 
 def _item(value_type: str, name: Code | None, relationship: str | None, **value: Any) -> Item:
-    common = {"ValueType": value_type, "ConceptNameCodeSequence": name and _coded(name)}
-    return tuple(pair for pair in (common | {"RelationshipType": relationship} | value).items() if pair[1] is not None)
+    named = _coded(name) if name else None
+    return _present(ValueType=value_type, ConceptNameCodeSequence=named, RelationshipType=relationship, **value)
 
 
 def container(name: Code, items: Sequence[Item], template: str = "", relationship: str | None = CONTAINS) -> Item:

@@ -76,7 +76,7 @@ def _picture(case: Case) -> np.ndarray:
         return band
     picture = shown(case.radiograph, case.overlay, PICTURE_HEIGHT)
     spare = WIDTH - picture.shape[1]
-    return cv2.copyMakeBorder(picture, 0, 0, spare // 2, spare - spare // 2, cv2.BORDER_CONSTANT) if spare else picture
+    return cv2.copyMakeBorder(picture, 0, 0, spare // 2, spare - spare // 2, cv2.BORDER_CONSTANT)
 
 
 def _paragraph(text: str, size: int, colour: Colour, indent: int = 0) -> Iterator[np.ndarray]:
